@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 DEFAULT_TOLERANCE = 0.05
-"""The completeness error that the authors of integrated gradients advise checking for."""
+"""Bounds the completeness error and, when steps are chosen, the estimated error of the importances."""
 
 DEFAULT_MAX_STEPS = 128
 

@@ -74,10 +74,10 @@ class Explainer:
                 end=self._embed(ids, segments),
                 logit=partial(self._logit, ids=ids, segments=segments, output=output, target=target),
             )
-            if steps is None:
-                integral = quadrature.adaptive(path.sample, path.change, tolerance, max_steps)
+            if steps is None and max_steps >= quadrature.FIRST_STEPS:
+                integral = quadrature.adaptive(path.sample, tolerance, max_steps)
             else:
-                integral = quadrature.gauss_legendre(path.sample, path.change(), steps)
+                integral = quadrature.gauss_legendre(path.sample, path.change(), steps or max_steps)
 
         # Some models pad their input before they embed it.
         importances = unit_norm(torch.from_numpy(integral.totals[: len(tokens)])).tolist()

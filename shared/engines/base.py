@@ -1,0 +1,35 @@
+"""The contract of an engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..cancellation import checkpoint
+from ..tokens import Floats, Tokens
+from .batching import plan
+
+
+@dataclass(frozen=True)
+class Hardware:
+    threads: int
+    device: str = "cpu"
+    """Where torch runs. ONNX Runtime and CTranslate2 run on the CPU."""
+
+
+class Engine(ABC):
+    token_budget = 512
+    """Tokens in one pass. On a CPU, larger passes gain nothing and fall out of the cache."""
+    max_padding: float | None = 0.1
+    """The share of a pass that may be padding; None for an engine that never pads."""
+
+    def run(self, inputs: Sequence[Tokens]) -> list[Floats]:
+        """One array per input, in order, shaped as the model's `Head` says and without padding."""
+        outputs: dict[int, Floats] = {}
+        for batch in plan([len(tokens) for tokens in inputs], self.token_budget, self.max_padding):
+            checkpoint()
+            outputs.update(zip(batch, self.run_batch([inputs[index] for index in batch]), strict=True))
+        return [outputs[index] for index in range(len(inputs))]
+
+    @abstractmethod
+    def run_batch(self, batch: Sequence[Tokens]) -> list[Floats]:
+        """One pass through the model."""

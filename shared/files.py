@@ -1,0 +1,62 @@
+"""Reading JSON files with clear errors, and writing files so that a crash loses nothing."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from .errors import ConfigError
+
+
+def read_json_object(path: Path) -> dict[str, Any]:
+    """Read a JSON object in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise ConfigError(f"{path} has the key {key!r} {count} times; keep one")
+        return dict(pairs)
+
+    try:
+        value = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"{path} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg} "
+            "(JSON has double quotes, no comments and no trailing commas)"
+        ) from None
+    if not isinstance(value, dict):
+        raise ConfigError(f"{path} must hold one JSON object, in braces")
+    return value
+
+
+def write_atomically(path: Path, text: str, *, private: bool = False) -> None:
+    """Replace `path` whole or not at all. A private file is never readable by others, even briefly."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        if not private:
+            draft.chmod(0o644)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object, *, private: bool = False) -> None:
+    write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n", private=private)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Thin adapters between a runtime and `Service`."""

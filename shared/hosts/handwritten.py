@@ -1,0 +1,55 @@
+"""Runs a hand-written TorchServe handler, one that does not extend `RoundHandler`.
+
+Such handlers expect TorchServe's defaults: one request a call, with a JSON body already parsed.
+This adapter gives them that, and turns what `check_fields` raises into a 422 for that request.
+"""
+
+import inspect
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ..archive import Record
+from ..errors import ConfigError
+from ..service import Response, wire
+from ..service.service import as_request_error
+from .torchserve import handler_initialize
+from .torchserve_steps import read_request, write_response
+
+
+class HandwrittenHandler:
+    def initialize(self, context: Any) -> None:
+        model_dir, _, _, config = handler_initialize(context)
+        Record.load(Path(model_dir)).check_files(Path(model_dir))
+        self._limits = config.limits
+        self._handle = _load(import_module("handler"), context)
+
+    def handle(self, data: list[dict[str, Any]], context: Any) -> list[Any]:
+        (row,) = data  # these archives are built with a batch size of 1
+        try:
+            body = wire.decode(read_request(row, context, 0), self._limits, takes_plain_text=True)
+            context.set_response_content_type(0, wire.CONTENT_TYPE)
+            (reply,) = self._handle([{"body": body}], context)
+            return [reply if isinstance(reply, bytes | str) else wire.encode(reply)]
+        except Exception as error:
+            refusal = as_request_error(error)
+            return [write_response(Response(refusal.status, wire.encode(refusal.as_json()), {}), context, 0)]
+
+
+def _load(module: Any, context: Any) -> Callable[[Any, Any], Any]:
+    """Find and start the entry point by TorchServe's own rules."""
+    handle: Callable[[Any, Any], Any]
+    if hasattr(module, "handle"):
+        handle = module.handle
+        handle(None, context)
+        return handle
+    classes = [
+        each for _, each in inspect.getmembers(module, inspect.isclass) if each.__module__ == module.__name__
+    ]
+    if len(classes) != 1:
+        raise ConfigError("handler.py must define exactly one class, or a function named handle")
+    instance = classes[0]()
+    instance.initialize(context)
+    handle = instance.handle
+    return handle

@@ -1,0 +1,105 @@
+"""The TorchServe handler that every round's ``handler.py`` extends."""
+
+import copy
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from ts.metrics.metric_type_enum import MetricTypes
+from ts.torch_handler.base_handler import BaseHandler
+
+from ..archive import MAIN_PART, Record
+from ..config import CONFIG_FILE, RoundConfig
+from ..errors import ArchiveError
+from ..pipelines.base import Job, Reply, Route
+from ..service import Service
+from ..service.metrics import Metric
+from ..spec import ENGINE_FILES
+from .torchserve_steps import Stepper
+
+
+def handler_initialize(ctx: Any) -> tuple[str, str, torch.device, RoundConfig]:
+    """Return ``(model_dir, model_path, device, setup_config)`` for the archive that `ctx` loads."""
+    directory = Path(ctx.system_properties["model_dir"])
+    package = Path(__file__).resolve().parents[1]
+    if package.parent != directory.resolve():
+        raise ArchiveError(
+            f"this worker imported roundserve from {package}, not from its archive. "
+            "Take that folder's parent off PYTHONPATH, and run one archive per process."
+        )
+    spec = Record.load(directory).models.get(MAIN_PART)
+    model_path = directory / ENGINE_FILES[spec.engine] if spec else directory
+    gpu = ctx.system_properties.get("gpu_id")
+    device = torch.device(f"cuda:{gpu}" if gpu is not None and torch.cuda.is_available() else "cpu")
+    return str(directory), str(model_path), device, RoundConfig.load(directory / CONFIG_FILE)
+
+
+class RoundHandler(BaseHandler):  # type: ignore[misc]
+    """Override `preprocess`, `inference` or `postprocess` for behaviour of a round's own.
+
+    The reply is signed after `postprocess`, over the request as the client sent it. For insights
+    and large requests, `inference` and `postprocess` run on a background thread.
+    """
+
+    def initialize(self, context: Any) -> None:
+        model_dir, _, self.device, config = handler_initialize(context)
+        self.context, self.manifest = context, context.manifest
+        self.service = Service(
+            Path(model_dir),
+            device=str(self.device),
+            workers=config.workers,
+            steps=_HandlerSteps(self),
+            sink=_TorchServeMetrics(context.metrics).add,
+        )
+        self._stepper = Stepper(self.service)
+        # TorchServe's worker would log a line for every batch. Metrics travel as log lines, and stay on.
+        logging.getLogger("ts.metrics").setLevel(logging.INFO)
+        logging.getLogger().setLevel(logging.WARNING)
+        self.initialized = True
+
+    def handle(self, data: list[dict[str, Any]], context: Any) -> list[bytes]:
+        return self._stepper.step(data, context)
+
+    def preprocess(self, data: list[dict[str, Any]]) -> list[Job]:
+        """Each row has the parsed request under ``"body"``. A RequestError fails that request alone."""
+        return [self.service.parse(row["body"], row["route"]) for row in data]
+
+    def inference(self, data: Sequence[Job]) -> list[Reply]:
+        return self.service.run(data)
+
+    def postprocess(self, data: list[Reply]) -> list[Reply]:
+        return data
+
+
+class _HandlerSteps:
+    def __init__(self, handler: RoundHandler) -> None:
+        self._handler = handler
+        self._may_edit_body = type(handler).preprocess is not RoundHandler.preprocess
+
+    def parse(self, body: Any, route: Route) -> Job:
+        own = copy.deepcopy(body) if self._may_edit_body else body
+        (job,) = self._handler.preprocess([{"body": own, "route": route}])
+        return job
+
+    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+        return self._handler.postprocess(self._handler.inference(jobs))
+
+
+class _TorchServeMetrics:
+    def __init__(self, cache: Any) -> None:
+        self._cache = cache
+        self._known: dict[Metric, Any] = {}
+
+    def add(self, metric: Metric, value: float, labels: Mapping[str, str]) -> None:
+        if metric not in self._known:
+            self._known[metric] = self._cache.add_metric_to_cache(
+                metric.name, "count", list(metric.labels), MetricTypes(metric.kind)
+            )
+        # Readings reach the JVM as log lines, whose parser knows no exponents and no escapes.
+        reading = round(value, 4)
+        self._known[metric].add_or_update(
+            reading, [re.sub(r"[^\w .-]", "_", labels[key]) for key in metric.labels]
+        )

@@ -1,0 +1,74 @@
+"""Slow requests beside fast ones, on TorchServe's continuous batching.
+
+TorchServe calls the handler in steps, each with the new requests and those still open. A slow
+request gets an empty chunk at each step until its reply is ready, so no step is long: small
+requests are answered in between, and the response timeout never trips.
+"""
+
+import json
+from collections.abc import Callable
+from concurrent import futures
+from http import HTTPStatus
+from typing import Any
+
+from ..pipelines.base import Route
+from ..service import Request, Response, Service, Ticket
+from ..service.wire import CONTENT_TYPE
+
+# A step with nothing new waits this long for slow work. New requests wait as long, but each step
+# costs CPU time, and more for each open request, whose headers are sent again.
+_PAUSE_SECONDS = 0.004
+_PAUSE_SECONDS_PER_OPEN_REQUEST = 0.002
+
+
+class Stepper:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._open: dict[str, Ticket] = {}
+
+    def step(self, rows: list[dict[str, Any]], context: Any) -> list[bytes]:
+        ids = [context.get_request_id(index) for index in range(len(rows))]
+        for gone in self._open.keys() - ids:  # TorchServe drops a request whose client hung up
+            self._open.pop(gone).cancel()
+        new = {
+            key: read_request(rows[at], context, at) for at, key in enumerate(ids) if key not in self._open
+        }
+        if new:
+            self._open.update(zip(new, self._service.submit(list(new.values())), strict=True))
+        else:
+            pause = _PAUSE_SECONDS + _PAUSE_SECONDS_PER_OPEN_REQUEST * len(ids)
+            futures.wait([each.future for each in self._open.values()], pause, futures.FIRST_COMPLETED)
+
+        bodies, context.stopping_criteria = [], []
+        for index, key in enumerate(ids):
+            if self._open[key].future.done():
+                response = self._open.pop(key).future.result()
+                finished = None if key in new else True  # None makes a plain reply, not a last chunk
+            else:
+                response, finished = Response(200, b"", self._service.headers), False
+            bodies.append(write_response(response, context, index))
+            context.stopping_criteria.append(_always(finished))
+        return bodies
+
+
+def read_request(row: dict[str, Any], context: Any, index: int) -> Request:
+    headers = context.get_all_request_header(index)
+    content_type = next((value for name, value in headers.items() if name.lower() == "content-type"), "")
+    body = row.get("body", b"")
+    if not isinstance(body, bytes | bytearray):  # a configuration without decode_input_request=false
+        is_text = isinstance(body, str) and not content_type.startswith(CONTENT_TYPE)
+        body = (body if is_text else json.dumps(body)).encode()
+    route = Route(explain=headers.get("explain") == "True", path=headers.get("url_path", ""))
+    return Request(bytes(body), content_type if isinstance(content_type, str) else "", route)
+
+
+def write_response(response: Response, context: Any, index: int) -> bytes:
+    context.set_response_status(response.status, HTTPStatus(response.status).phrase, index)
+    context.set_response_content_type(index, CONTENT_TYPE)
+    for name, value in response.headers.items():
+        context.set_response_header(index, name, value)
+    return response.body
+
+
+def _always(finished: bool | None) -> Callable[[bytes], bool | None]:
+    return lambda _: finished

@@ -1,0 +1,72 @@
+"""One model of an archive: its tokenizer, its engine and, once asked for, its explainer."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .engines import Hardware, open_engine
+from .errors import ArchiveError, InternalError, InvalidField
+from .spec import ENGINE_FILES, TOKENIZER_FILE, ModelSpec
+from .tokenizer import Tokenizer
+from .tokens import Floats, Tokens
+
+if TYPE_CHECKING:
+    from .insights.explainer import Explainer
+
+PROBES_FILE = "probes.npz"
+# Another CPU adds in another order, and int8 rounding magnifies that. A broken kernel is far past both.
+_PROBE_TOLERANCE = {"fp32": 1e-3, "int8": 0.1}
+
+
+class Model:
+    def __init__(self, directory: Path, spec: ModelSpec, hardware: Hardware) -> None:
+        self.spec = spec
+        self.tokenizer = Tokenizer(directory / TOKENIZER_FILE, spec.max_length)
+        self.engine = open_engine(directory, spec, hardware)
+        self._directory = directory
+        self._hardware = hardware
+
+    def run(self, inputs: Sequence[Tokens]) -> list[Floats]:
+        """One array per input, shaped as the `Head` says. It does not depend on the other inputs."""
+        outputs = self.engine.run(inputs)
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise InternalError("the model gave NaN or infinity")
+        return outputs
+
+    def require_explainer(self) -> None:
+        """Refuse an insight request that could not be answered, while its status can still be set."""
+        if not (self._directory / ENGINE_FILES["pretrained"]).is_file():
+            raise InvalidField(
+                '"insight" needs PyTorch weights and this round has none; build it from a transformers checkpoint'
+            )
+
+    @cached_property
+    def explainer(self) -> "Explainer":
+        """It has its own copy of the weights, because Captum's hooks alter a model while they run."""
+        from .engines.torch import claim, load_pretrained
+        from .insights.explainer import Explainer
+
+        claim(self._hardware)
+        weights = load_pretrained(self._directory, self.spec.head).to(self._hardware.device)
+        return Explainer(weights, pad_id=self.spec.pad_id, uses_segments=self.spec.uses_segments)
+
+    def store_probes(self, texts: Sequence[str]) -> None:
+        np.savez(self._directory / PROBES_FILE, texts=np.array(texts), outputs=self._probe(texts))
+
+    def replay_probes(self) -> None:
+        """Refuse to serve where the answers differ from the build's. This also warms the engine up."""
+        with np.load(self._directory / PROBES_FILE) as probes:
+            expected, found = probes["outputs"], self._probe(probes["texts"].tolist())
+        drift = np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1e-6)
+        if not drift <= _PROBE_TOLERANCE[self.spec.precision]:
+            raise ArchiveError(
+                f"this machine gives other answers than the one that built the archive: {self.spec.source} "
+                f"({self.spec.engine}, {self.spec.precision}) is off by {drift:.1%}. Build the round again here."
+            )
+
+    def _probe(self, texts: Sequence[str]) -> Floats:
+        outputs = self.engine.run([self.tokenizer.encode(text) for text in texts])
+        return np.concatenate([output.ravel() for output in outputs])

@@ -1,0 +1,161 @@
+"""The contract of a pipeline: what it puts in an archive, and how it turns a request into a reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
+
+from ..archive import MAIN_PART, Record
+from ..config import RoundConfig
+from ..engines import Hardware
+from ..errors import RequestError, TooLarge
+from ..model import Model
+from ..spec import EngineName, Head, Precision
+from ..tokens import Floats, Tokens
+
+Reply: TypeAlias = Any
+"""A JSON value. One that is not signed may hold numpy arrays."""
+
+_CHARACTERS_AT_ONCE = 200_000
+
+
+@dataclass(frozen=True)
+class Route:
+    explain: bool = False
+    """The request came to ``/explanations``."""
+    path: str = ""
+    """What follows the round in the URL, such as ``v1/embeddings``."""
+
+
+@dataclass(kw_only=True)
+class Job:
+    """A request that passed every check. Pipelines subclass it with what their reply needs."""
+
+    inputs: list[Tokens]
+    """What the model reads. Its size decides whether the job runs in the background."""
+    signed: bool = False
+    insight: bool = False
+    predicted: list[str] = field(default_factory=list)
+    """The labels that `predict` gave, for the metrics."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.inputs))
+
+
+@dataclass(frozen=True)
+class Round:
+    """An unpacked archive, and the hardware that it may use."""
+
+    directory: Path
+    config: RoundConfig
+    record: Record
+    hardware: Hardware
+
+    def open_model(self, part: str = MAIN_PART, hardware: Hardware | None = None) -> Model:
+        model = Model(self.directory / part, self.record.models[part], hardware or self.hardware)
+        model.replay_probes()
+        return model
+
+
+class Workshop(Protocol):
+    """What the build offers a pipeline."""
+
+    config: RoundConfig
+    directory: Path
+    """The archive's root. Every file put here is packed, and covered by the digest."""
+
+    def locate(self, name: str) -> Path:
+        """A file that the configuration names, relative to the round's folder or the project's."""
+
+    def fetch(self, source: str) -> Path:
+        """The folder of a checkpoint, given by path or by hub name."""
+
+    def add_model(
+        self,
+        source: str,
+        head: Head,
+        *,
+        part: str = MAIN_PART,
+        engine: EngineName | None = None,
+        precision: Precision | None = None,
+        max_length: int | None = None,
+        pairs: bool = False,
+        check: Callable[[list[str]], object] | None = None,
+    ) -> Model:
+        """Export a checkpoint into the folder `part`, and prove it against eager PyTorch.
+
+        Options left out come from the configuration. `pairs` says that the model reads two texts.
+        `check` gets the checkpoint's labels before the slow work starts, and may raise.
+        """
+
+    def progress(self, items: Sequence[Any], description: str) -> Iterator[Any]:
+        """Iterate with a progress bar."""
+
+
+SettingsT = TypeVar("SettingsT")
+JobT = TypeVar("JobT", bound=Job)
+
+
+class Pipeline(ABC, Generic[SettingsT, JobT]):
+    """`parse` and `predict` may run on several threads at once; `explain` runs on one at a time."""
+
+    settings_type: type[SettingsT]
+    """A dataclass of the keys that this mode adds to ``setup_config.json``."""
+    example: ClassVar[Mapping[str, Any]]
+    """A valid request, which shows that a server is ready."""
+    takes_plain_text: ClassVar[bool] = True
+    """Whether a body that is not JSON is the one text to read."""
+    signs: ClassVar[bool] = False
+    paths: ClassVar[Sequence[str]] = ("",)
+
+    def __init__(self, round: Round) -> None:
+        self.config = round.config
+        self.limits = round.config.limits
+        self.settings = round.config.read_mode_keys(self.settings_type)
+
+    @classmethod
+    @abstractmethod
+    def build(cls, workshop: Workshop, settings: SettingsT) -> None:
+        """Put into the archive all that `__init__` will open."""
+
+    @abstractmethod
+    def parse(self, body: Any, route: Route) -> JobT:
+        """Check and tokenize. Every client's mistake must raise here: later, the status is already sent."""
+
+    @abstractmethod
+    def predict(self, jobs: Sequence[JobT]) -> list[Reply]:
+        """One reply per job. Run them together, so that their texts share passes through the model."""
+
+    def explain(self, job: JobT) -> Reply:
+        """The reply to a job whose `insight` is set. Only a pipeline that sets it overrides this."""
+        raise NotImplementedError
+
+    def describe_error(self, error: RequestError, route: Route) -> Reply:
+        return error.as_json()
+
+    def check_token_count(self, count: int) -> None:
+        if count > self.limits.tokens:
+            raise TooLarge(f"the request has more than {self.limits.tokens:,} tokens; split it into several")
+
+    def tokenize(self, model: Model, inputs: Sequence[Sequence[str]]) -> list[Tokens]:
+        """Tokenize texts or pairs a share at a time, to refuse an oversized request early."""
+        tokens: list[Tokens] = []
+        count = start = characters = 0
+        for end, texts in enumerate(inputs, 1):
+            characters += sum(map(len, texts))
+            if characters >= _CHARACTERS_AT_ONCE or end == len(inputs):
+                share = model.tokenizer.encode_all(inputs[start:end])
+                count += sum(map(len, share))
+                self.check_token_count(count)
+                tokens += share
+                start, characters = end, 0
+        return tokens
+
+
+def run_together(model: Model, jobs: Sequence[Job]) -> list[list[Floats]]:
+    """Run the inputs of all jobs as one lot, and hand each job its own outputs."""
+    outputs = iter(model.run([tokens for job in jobs for tokens in job.inputs]))
+    return [list(islice(outputs, len(job.inputs))) for job in jobs]

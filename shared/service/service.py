@@ -1,0 +1,170 @@
+"""The path of a request: decode, parse, predict or explain, sign, encode."""
+
+import logging
+import time
+import traceback
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..archive import Record
+from ..cancellation import Cancelled
+from ..config import CONFIG_FILE, RoundConfig
+from ..cpus import threads_per_worker
+from ..engines import Hardware
+from ..errors import ConfigError, InternalError, NotFound, Overloaded, RequestError
+from ..fields import quoted
+from ..pipelines import pipeline_for
+from ..pipelines.base import Job, Reply, Round, Route
+from . import metrics, wire
+from .lanes import Lane, Ticket
+from .receipts import Signer, check_signable
+from .wire import Request, Response
+
+ROUND_HEADER = "Roundserve-Round"
+_QUICK_REQUESTS_AT_ONCE = 16
+"""Of the largest that count as quick. More go to the background, which bounds the time of one `submit`."""
+
+logger = logging.getLogger("roundserve")
+
+
+class Steps(Protocol):
+    """Where a TorchServe handler's own ``preprocess``, ``inference`` and ``postprocess`` come in."""
+
+    def parse(self, body: Any, route: Route) -> Job: ...
+
+    def run(self, jobs: Sequence[Job]) -> list[Reply]: ...
+
+
+@dataclass(frozen=True)
+class _Accepted:
+    body: Any
+    route: Route
+    job: Job
+    since: float
+
+
+class Service:
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        device: str = "cpu",
+        workers: int = 1,
+        steps: Steps | None = None,
+        sink: metrics.Sink | None = None,
+        may_lack: Collection[str] = (),
+    ) -> None:
+        """Open an unpacked archive. `workers` is how many processes share this machine's CPUs."""
+        self.record = record = Record.load(directory)
+        if record.handler != "standard" and steps is None:
+            raise ConfigError(f"{record.name} has code of its own in handler.py, which only TorchServe runs")
+        record.check_files(directory, may_lack=may_lack)
+        self.config = RoundConfig.load(directory / CONFIG_FILE)
+        round = Round(directory, self.config, record, Hardware(threads_per_worker(workers), device))
+        pipeline_type = pipeline_for(self.config.mode)
+        self._signer = Signer(round) if pipeline_type.signs else None
+        self.pipeline = pipeline_type(round)
+        self.headers = {ROUND_HEADER: record.name}
+        self._steps: Steps = steps or self
+        self._meter = metrics.Meter(record, sink)
+        self._insights = Lane("insight", self.config.limits.queued_insights)
+        self._bulk = Lane("bulk", self.config.limits.queued_bulk)
+
+    def parse(self, body: Any, route: Route) -> Job:
+        job: Job = self.pipeline.parse(body, route)
+        return job
+
+    def run(self, jobs: Sequence[Job]) -> list[Reply]:
+        predictions = iter(self.pipeline.predict([job for job in jobs if not job.insight]))
+        return [self.pipeline.explain(job) if job.insight else next(predictions) for job in jobs]
+
+    def answer(self, requests: Sequence[Request]) -> list[Response]:
+        """Answer every request before returning, however long that takes. For hosts with no queue."""
+        checked = [self._accept(request) for request in requests]
+        responses = iter(self._finish([each for each in checked if isinstance(each, _Accepted)]))
+        return [each if isinstance(each, Response) else next(responses) for each in checked]
+
+    def submit(self, requests: Sequence[Request]) -> list[Ticket]:
+        """Answer small requests together, now; start insights and large ones in the background.
+
+        A ticket that is not ready has passed every check, so a host may send its status at once.
+        """
+        tickets: dict[int, Ticket] = {}
+        quick: dict[int, _Accepted] = {}
+        largest = self.config.limits.quick_tokens
+        room = largest * _QUICK_REQUESTS_AT_ONCE
+        for index, request in enumerate(requests):
+            checked = self._accept(request)
+            if isinstance(checked, Response):
+                tickets[index] = Ticket.ready(checked)
+            elif checked.job.insight or checked.job.size > min(largest, room):
+                tickets[index] = self._defer(checked)
+            else:
+                quick[index] = checked
+                room -= checked.job.size
+        tickets.update(zip(quick, map(Ticket.ready, self._finish(list(quick.values()))), strict=True))
+        return [tickets[index] for index in range(len(requests))]
+
+    def _accept(self, request: Request) -> _Accepted | Response:
+        since = time.perf_counter()
+        try:
+            if request.route.path not in self.pipeline.paths:
+                raise NotFound(f"{self.record.name} has no route {quoted(request.route.path)}")
+            body = wire.decode(request, self.config.limits, takes_plain_text=self.pipeline.takes_plain_text)
+            job = self._steps.parse(body, request.route)
+            if job.signed:
+                check_signable(body)
+        except Exception as error:
+            return self._refuse(error, request.route)
+        return _Accepted(body, request.route, job, since)
+
+    def _defer(self, accepted: _Accepted) -> Ticket:
+        lane = self._insights if accepted.job.insight else self._bulk
+        try:
+            return lane.submit(partial(self._finish_one, accepted))
+        except Overloaded as error:
+            return Ticket.ready(self._refuse(error, accepted.route))
+
+    def _finish_one(self, accepted: _Accepted) -> Response:
+        return self._finish([accepted])[0]
+
+    def _finish(self, batch: list[_Accepted]) -> list[Response]:
+        if not batch:
+            return []
+        try:
+            replies = self._steps.run([each.job for each in batch])
+            bodies = [self._seal(each, reply) for each, reply in zip(batch, replies, strict=True)]
+        except Cancelled:
+            raise
+        except Exception as error:
+            if len(batch) > 1:  # find the request at fault, and spare the others
+                return [self._finish_one(each) for each in batch]
+            return [self._refuse(error, batch[0].route)]
+        self._meter.add(metrics.BATCH_SIZE, len(batch))
+        self._meter.add(metrics.REQUESTS, len(batch), status="200")
+        for each, reply in zip(batch, replies, strict=True):
+            self._meter.answered(each.job, reply, time.perf_counter() - each.since)
+        return [Response(200, body, self.headers) for body in bodies]
+
+    def _seal(self, accepted: _Accepted, reply: Reply) -> bytes:
+        if self._signer and accepted.job.signed:
+            reply = self._signer.sign(accepted.body, reply)
+        return wire.encode(reply)
+
+    def _refuse(self, error: Exception, route: Route) -> Response:
+        refusal = as_request_error(error)
+        self._meter.add(metrics.REQUESTS, status=str(refusal.status))
+        headers = {**self.headers, "Retry-After": "1"} if isinstance(refusal, Overloaded) else self.headers
+        return Response(refusal.status, wire.encode(self.pipeline.describe_error(refusal, route)), headers)
+
+
+def as_request_error(error: Exception) -> RequestError:
+    """What the client is told. A fault of ours is logged without its message, which may quote the request."""
+    if isinstance(error, RequestError):
+        return error
+    cause = f"{type(error).__name__}: {error}" if isinstance(error, ConfigError) else type(error).__name__
+    logger.error("A request failed with %s\n%s", cause, "".join(traceback.format_tb(error.__traceback__)))
+    return InternalError(f"the server failed with {type(error).__name__}; its log has the place")

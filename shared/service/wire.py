@@ -1,0 +1,111 @@
+"""Request bodies to values, and replies to bytes."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import orjson
+
+from ..config import Limits
+from ..errors import BadRequest, InvalidField, TooLarge
+from ..fields import quoted
+from ..pipelines.base import Reply, Route
+
+CONTENT_TYPE = "application/json"
+_FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
+_ADD_HEADER = f"add the header 'Content-Type: {CONTENT_TYPE}'"
+
+
+@dataclass(frozen=True)
+class Request:
+    body: bytes
+    content_type: str = CONTENT_TYPE
+    route: Route = field(default_factory=Route)
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    body: bytes
+    """Always JSON."""
+    headers: dict[str, str]
+
+
+def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
+    """The body as a JSON value that is safe to tokenize, sign and echo. Plain text is a string."""
+    media_type = request.content_type.partition(";")[0].strip().lower()
+    if media_type in _FORMS:
+        raise BadRequest(f"the body was sent as a form, which destroys it; {_ADD_HEADER}")
+    if len(request.body) > limits.body_bytes:
+        raise TooLarge(f"the body has {len(request.body):,} bytes; send at most {limits.body_bytes:,}")
+    try:
+        text = request.body.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BadRequest(f"the body is not UTF-8 (byte {error.start}); encode it as UTF-8") from None
+    declared = media_type == CONTENT_TYPE or media_type.endswith("+json")
+    if declared or text.lstrip().startswith("{"):
+        try:
+            value = json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=_without_repeats)
+        except RecursionError:
+            raise _too_deep(limits) from None
+        except ValueError as error:
+            if declared or not takes_plain_text:
+                raise BadRequest(f"the body is not valid JSON: {error}") from None
+        else:
+            _check(value, [], limits)
+            return value
+    if not takes_plain_text:
+        raise BadRequest(f"this task reads several fields, so send a JSON object and {_ADD_HEADER}")
+    return text
+
+
+def encode(reply: Reply) -> bytes:
+    return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"JSON has no {name}")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parsers disagree on which repeat counts, so a backend might check a text that we never read."""
+    values: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in values:
+            raise InvalidField(f"{quoted(name)} is given twice; send it once")
+        values[name] = value
+    return values
+
+
+def _too_deep(limits: Limits) -> TooLarge:
+    return TooLarge(f"the body is nested too deeply; use at most {limits.nesting} levels")
+
+
+def _check(value: Any, path: list[str | int], limits: Limits) -> None:
+    if isinstance(value, dict | list):
+        if len(path) >= limits.nesting:
+            raise _too_deep(limits)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            path.append(key)
+            if isinstance(key, str):
+                _check(key, path, limits)
+            _check(item, path, limits)
+            path.pop()
+    elif isinstance(value, str) and not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            raise InvalidField(
+                f"{_name(path)} has a lone surrogate at character {error.start}, as when an emoji is cut in half; "
+                "remove it"
+            ) from None
+    elif (isinstance(value, float) and not math.isfinite(value)) or (
+        isinstance(value, int) and abs(value) >= 2**63
+    ):
+        raise InvalidField(f"{_name(path)} is too large a number; send it as a string")
+
+
+def _name(path: list[str | int]) -> str:
+    dotted = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+    return quoted(dotted.removeprefix(".")) if path else "the body"

@@ -1,0 +1,56 @@
+"""What the build learned about one model, so that serving it needs no transformers."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, TypeAlias
+
+EngineName: TypeAlias = Literal["onnx", "ctranslate2", "torchscript", "pretrained"]
+Precision: TypeAlias = Literal["fp32", "int8"]
+
+TOKENIZER_FILE = "tokenizer.json"
+ENGINE_FILES: dict[EngineName, str] = {
+    "onnx": "model.onnx",
+    "ctranslate2": "ctranslate2",
+    "torchscript": "model.pt",
+    "pretrained": "model.safetensors",
+}
+
+
+class Head(StrEnum):
+    """What a model gives for one input of L tokens."""
+
+    SEQUENCE = "sequence"
+    """Logits, ``[labels]``."""
+    TOKEN = "token"
+    """Logits for each token, ``[L, labels]``."""
+    SPAN = "span"
+    """Start and end logits for each token, ``[L, 2]``."""
+    HIDDEN = "hidden"
+    """The last layer's vectors, ``[L, width]``."""
+    FIRST_HIDDEN = "first_hidden"
+    """The last layer's vector of the first token, ``[width]``."""
+
+    @property
+    def per_token(self) -> bool:
+        return self in (Head.TOKEN, Head.SPAN, Head.HIDDEN)
+
+    @property
+    def gives_logits(self) -> bool:
+        return self in (Head.SEQUENCE, Head.TOKEN, Head.SPAN)
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    head: Head
+    engine: EngineName
+    precision: Precision
+    max_length: int
+    pad_id: int
+    uses_segments: bool
+    source: str
+    """The hub name, or the name of the local folder."""
+    revision: str
+    """The hub's commit, or the SHA-256 of a local folder's files."""
+    labels: list[str] = field(default_factory=list)
+    """In the checkpoint's own order."""
+    multi_label: bool = False

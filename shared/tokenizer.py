@@ -1,0 +1,123 @@
+"""Text to `Tokens`, through the ``tokenizers`` library alone.
+
+Special tokens are added here, around text that was encoded without any. So a user who types
+``</s>`` or ``[SEP]`` gets ordinary characters, and nothing is reconfigured between calls, which
+makes one tokenizer safe to share between threads.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import tokenizers
+
+from .tokens import Tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Pieces:
+    """The tokens of one text, however long, without special tokens."""
+
+    ids: list[int]
+    offsets: list[tuple[int, int]]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, window: slice) -> "Pieces":
+        return Pieces(self.ids[window], self.offsets[window])
+
+
+@dataclass(frozen=True, slots=True)
+class _Slot:
+    """A place in the model's input layout: one special token, or all of text number `source`."""
+
+    id: int
+    segment: int
+    source: int | None
+
+
+class Tokenizer:
+    def __init__(self, path: Path, max_length: int) -> None:
+        self.max_length = max_length
+        self._backend = tokenizers.Tokenizer.from_file(str(path))
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        self._backend.encode_special_tokens = True
+        self._layouts = {1: self._layout_of("a"), 2: self._layout_of("a", "a")}
+        added = self._backend.get_added_tokens_decoder()
+        self.special_names: dict[int, str] = {
+            slot.id: self._backend.id_to_token(slot.id) for slot in self._layouts[2] if slot.source is None
+        }
+        self._control_ids = {
+            number for number, token in added.items() if token.special and "unk" not in token.content.lower()
+        }
+
+    def encode(self, *texts: str) -> Tokens:
+        """One text or a pair, cut to the model's length."""
+        return self.encode_all([texts])[0]
+
+    def encode_all(self, inputs: Sequence[Sequence[str]]) -> list[Tokens]:
+        """Each input is one text or a pair."""
+        pieces = iter(self.split([text for texts in inputs for text in texts]))
+        return [self.assemble(*(next(pieces) for _ in texts)) for texts in inputs]
+
+    def split(self, texts: Sequence[str]) -> list[Pieces]:
+        """Each text whole. To read a long one in windows, slice its pieces and `assemble` each slice."""
+        encodings = self._backend.encode_batch(texts, add_special_tokens=False)
+        return [self._without_controls(Pieces(each.ids, each.offsets)) for each in encodings]
+
+    def room(self, texts: int = 1) -> int:
+        """How many tokens of text fit beside the special tokens of one text, or of a pair."""
+        return self.max_length - sum(slot.source is None for slot in self._layouts[texts])
+
+    def assemble(self, *parts: Pieces) -> Tokens:
+        """Lay out one text or a pair as the model expects, cutting the longer first."""
+        lengths = [len(part) for part in parts]
+        kept = _fit(lengths, self.room(len(parts)))
+        tokens = Tokens([], [], [], [], truncated=kept != lengths)
+        for slot in self._layouts[len(parts)]:
+            piece = (
+                Pieces([slot.id], [(0, 0)])
+                if slot.source is None
+                else parts[slot.source][: kept[slot.source]]
+            )
+            tokens.ids.extend(piece.ids)
+            tokens.offsets.extend(piece.offsets)
+            tokens.segments.extend([slot.segment] * len(piece))
+            tokens.sources.extend([slot.source] * len(piece))
+        return tokens
+
+    def _layout_of(self, *texts: str) -> list[_Slot]:
+        sample = self._backend.encode(*texts)
+        slots: list[_Slot] = []
+        for slot in map(_Slot, sample.ids, sample.type_ids, sample.sequence_ids):
+            if slot.source is None or not slots or slots[-1].source != slot.source:
+                slots.append(slot)
+        return slots
+
+    def _without_controls(self, pieces: Pieces) -> Pieces:
+        """A sentencepiece vocabulary holds ``</s>`` as a piece like any other; spell it out instead."""
+        if self._control_ids.isdisjoint(pieces.ids):
+            return pieces
+        spelled = Pieces([], [])
+        for number, (start, end) in zip(pieces.ids, pieces.offsets, strict=True):
+            if number not in self._control_ids:
+                spelled.ids.append(number)
+                spelled.offsets.append((start, end))
+                continue
+            for position, character in enumerate(self._backend.id_to_token(number), start):
+                for token in self._backend.model.tokenize(character):
+                    spelled.ids.append(token.id)
+                    spelled.offsets.append((min(position, end - 1), min(position + 1, end)))
+        return spelled
+
+
+def _fit(lengths: list[int], room: int) -> list[int]:
+    """The lengths to keep: the same as transformers' ``longest_first``."""
+    if sum(lengths) <= room:
+        return lengths
+    if len(lengths) == 1:
+        return [room]
+    shorter = min(*lengths, room // 2)
+    return [room - shorter, shorter] if lengths[0] > lengths[1] else [shorter, room - shorter]

@@ -1,0 +1,1 @@
+"""From a checkpoint to an archive: fetch, export, prove, pack."""

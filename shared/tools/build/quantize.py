@@ -1,0 +1,101 @@
+"""int8 for an ONNX graph, such that one text cannot change another's score.
+
+ONNX Runtime's own dynamic quantisation takes one scale over the whole batch. Here each row (one
+token) gets its own. Weights keep to 7 bits, because on CPUs without VNNI the kernel adds two
+products in 16 bits, which full-range weights overflow. Before rounding, part of each outlier
+channel's size is moved from the activations into the weights (SmoothQuant, Xiao et al. 2023).
+"""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from ...engines import Hardware
+from ...engines.onnx import open_onnx
+from ...errors import BuildError
+from ...spec import ModelSpec
+from ...tokens import Floats, Tokens
+from .graph import RUNTIME_DOMAIN, Graph, save
+
+_LARGEST_WEIGHT = 64
+_LARGEST_ACTIVATION = 127
+_ZERO_POINT = np.array(128, np.uint8)
+_NARROWEST = 32
+"""A product with fewer outputs is a head: it costs nothing, and its errors go straight into a score."""
+
+
+def quantize(path: Path, spec: ModelSpec, samples: Sequence[Tokens], hardware: Hardware) -> None:
+    """Rewrite the fp32 graph at `path`. `samples` show which channels hold outliers."""
+    model = onnx.load(path)
+    tensors = {each.name: each for each in model.graph.initializer}
+    products: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+    for node in model.graph.node:
+        weight = tensors.get(node.input[1]) if node.op_type == "MatMul" else None
+        if weight is not None and len(weight.dims) == 2 and weight.dims[1] >= _NARROWEST:
+            products[node.input[0]].append(node)
+    if not products:
+        raise BuildError("the graph has no fp32 matrix product to run in int8; leave 'precision' out")
+    peaks = _peaks(path, list(products), spec, samples, hardware)
+
+    graph = Graph("int8")
+    for node in model.graph.node:
+        readers = products.get(node.input[0], []) if node.op_type == "MatMul" else []
+        if node not in readers:
+            graph.nodes.append(node)
+        elif node == readers[0]:
+            weights = {each.output[0]: numpy_helper.to_array(tensors[each.input[1]]) for each in readers}
+            _multiply(graph, node.input[0], weights, *peaks[node.input[0]])
+    still_read = {name for node in graph.nodes for name in node.input}
+    replaced = {node.input[1] for readers in products.values() for node in readers} - still_read
+    graph.weights += [tensor for name, tensor in tensors.items() if name not in replaced]
+    inputs = [each for each in model.graph.input if each.name not in tensors]
+    opsets = {each.domain: each.version for each in model.opset_import} | {RUNTIME_DOMAIN: 1}
+    quantized = helper.make_model(
+        graph.finish(inputs, list(model.graph.output)),
+        opset_imports=[helper.make_opsetid(*each) for each in opsets.items()],
+        ir_version=model.ir_version,
+    )
+    save(quantized, path)
+
+
+def _multiply(graph: Graph, source: str, weights: dict[str, Floats], peaks: Floats, rank: int) -> None:
+    """Write the products of `source` with each weight, rounding `source` once for all of them."""
+    op = graph.op
+    heaviest = np.max([np.abs(weight).max(axis=1) for weight in weights.values()], axis=0)
+    smoothing = np.sqrt(np.maximum(peaks, 1e-3 * peaks.max() + 1e-9) / np.maximum(heaviest, 1e-5))
+    rows = op("Mul", source if rank == 2 else op("Flatten", source, axis=-1), 1 / smoothing)
+    largest = op(
+        "Max", op("ReduceMax", rows, [1]), op("Neg", op("ReduceMin", rows, [1])), np.array(1e-12, np.float32)
+    )
+    scales = op("Div", largest, np.array(_LARGEST_ACTIVATION, np.float32))
+    zero_points = op("Expand", _ZERO_POINT, op("Shape", rows, end=1))
+    rounded = op("QuantizeLinear", rows, op("Reshape", scales, [-1]), zero_points, axis=0)
+    for output, weight in weights.items():
+        smoothed = weight * smoothing[:, None]
+        steps = np.maximum(np.abs(smoothed).max(axis=0), 1e-12) / _LARGEST_WEIGHT
+        operands = (rounded, np.round(smoothed / steps).astype(np.int8), scales, steps, _ZERO_POINT)
+        product = op("MatMulIntegerToFloat", *operands, output=output if rank == 2 else None)
+        if rank != 2:
+            op("Reshape", product, op("Concat", op("Shape", source, end=-1), [-1], axis=0), output=output)
+
+
+def _peaks(
+    path: Path, names: list[str], spec: ModelSpec, samples: Sequence[Tokens], hardware: Hardware
+) -> dict[str, tuple[Floats, int]]:
+    """For each named value, the largest magnitude of each channel over the samples, and its rank."""
+    model = onnx.load(path, load_external_data=False)
+    model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names)
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".onnx") as watched:
+        onnx.save_model(model, watched.name)
+        engine = open_onnx(Path(watched.name), spec, hardware)
+    peaks: dict[str, tuple[Floats, int]] = {}
+    for tokens in samples:
+        for name, values in zip(names, engine.session.run(names, engine.feed([tokens])), strict=True):
+            peak = np.abs(values).reshape(-1, values.shape[-1]).max(axis=0)
+            peaks[name] = (np.maximum(peak, peaks[name][0]) if name in peaks else peak, values.ndim)
+    return peaks

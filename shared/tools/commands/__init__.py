@@ -1,0 +1,1 @@
+"""One module per command: a docstring for its help, `add_arguments` and `run`."""

@@ -1,0 +1,37 @@
+"""Arguments that several commands share."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+
+def add_selection(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "rounds",
+        nargs="*",
+        metavar="TASK[/rN]",
+        help="default: the current round of DEFAULT_TASKS in settings.py",
+    )
+    parser.add_argument("--all", action="store_true", help="every round of every task")
+
+
+def add_server(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--url", help="a server other than this project's; its token is read from ROUNDSERVE_TOKEN"
+    )
+
+
+def add_request(parser: ArgumentParser) -> None:
+    parser.add_argument("round", metavar="TASK[/rN]")
+    parser.add_argument(
+        "text", metavar="TEXT", help="the text, hypothesis or question; - reads standard input"
+    )
+    parser.add_argument("--context", metavar="TEXT", help="the premise or passage")
+    parser.add_argument("--json", action="store_true", help="print the server's reply as it is")
+    add_server(parser)
+
+
+def request_of(arguments: Namespace) -> str | dict[str, Any]:
+    """A text alone is a request that every one-text task accepts."""
+    text: str = sys.stdin.read() if arguments.text == "-" else arguments.text
+    return text if arguments.context is None else {"context": arguments.context, "hypothesis": text}

@@ -1,0 +1,34 @@
+"""Show which words moved the running server's answer.
+
+Examples:
+  roundserve explain sentiment "A dull plot, saved by a wonderful cast"
+  roundserve explain sentiment "A dull plot, saved by a wonderful cast" --target negative
+"""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from ..render import insight
+from ..server.address import Address
+from ._arguments import add_request, request_of
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_request(parser)
+    parser.add_argument(
+        "--target", metavar="LABEL", help="a label's name or index (default: the predicted label)"
+    )
+    parser.add_argument(
+        "--steps", type=int, metavar="N", help="exactly N integration steps (default: until converged)"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    request = request_of(arguments)
+    body = {"hypothesis": request} if isinstance(request, str) else request
+    if arguments.target is not None:
+        body["target"] = int(arguments.target) if arguments.target.isdecimal() else arguments.target
+    if arguments.steps is not None:
+        body["steps"] = arguments.steps
+    reply = Address.find(arguments.url).ask("explanations", arguments.round, body)
+    print(json.dumps(reply) if arguments.json else insight(body, reply))

@@ -1,0 +1,40 @@
+"""Build rounds where needed, and serve them until Ctrl-C.
+
+It prints a line starting "Ready" once every round has answered a real request.
+
+Examples:
+  roundserve serve
+  roundserve serve sentiment hs/r2 hs/r4 --port 9080
+"""
+
+import signal
+from argparse import ArgumentParser, Namespace
+
+from ..build.rounds import build_selection
+from ..project import Project
+from ..server.launch import Launch, announce
+from ..server.torchserve import TorchServe
+from ._arguments import add_selection
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_selection(parser)
+    parser.add_argument(
+        "--port", type=int, metavar="N", help="use ports N to N+4 (default: from config.properties)"
+    )
+    parser.add_argument("--no-auth", action="store_true", help="answer requests that have no token")
+
+
+def run(arguments: Namespace) -> None:
+    project = Project.find()
+    launch = Launch.plan(project, arguments.port, auth=not arguments.no_auth)
+    server = TorchServe(launch)
+    # Set for SIGINT too, because a shell starts background jobs with it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    rounds = project.in_load_order(build_selection(project, arguments.rounds, everything=arguments.all))
+    try:
+        with server.running(rounds) as address, announce(launch, address, rounds):
+            server.wait()
+    except KeyboardInterrupt:
+        return

@@ -1,0 +1,163 @@
+"""A project: a folder with ``tasks/<task>/r<N>/``, ``settings.py`` and ``config.properties``."""
+
+import re
+import runpy
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from ..config import CONFIG_FILE, RoundConfig
+from ..errors import ConfigError
+from ..schema import suggestion
+
+PACKAGE = Path(__file__).resolve().parents[1]
+TASK_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
+CURRENT_FILE = "current"
+"""In a task's folder, holds the name of the promoted round, such as ``r2``."""
+
+_ROUND_NAME = re.compile(r"r(0|[1-9][0-9]*)")
+_IGNORED_BY_GIT = ("/archives/", "/.roundserve/", "/logs/", "/key_file.json", "__pycache__/")
+
+
+@dataclass(frozen=True, order=True)
+class RoundFolder:
+    task: str
+    number: int
+    root: Path
+
+    @property
+    def version(self) -> str:
+        return f"r{self.number}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.task}/{self.version}"
+
+    @property
+    def directory(self) -> Path:
+        return self.root / "tasks" / self.task / self.version
+
+    @property
+    def archive(self) -> Path:
+        return self.root / "archives" / f"{self.task}-{self.version}.mar"
+
+    def config(self) -> RoundConfig:
+        config = RoundConfig.load(self.directory / CONFIG_FILE)
+        if config.my_round_id != self.number:
+            raise ConfigError(
+                f"{self.directory / CONFIG_FILE} has 'my_round_id' {config.my_round_id} but lies in {self.version}; "
+                "change one to match the other"
+            )
+        return config
+
+    def locate(self, name: str) -> Path | None:
+        """An existing path that the configuration names, relative to the round's folder or the project's."""
+        paths = (base / Path(name).expanduser() for base in (self.directory, self.root))
+        return next((path for path in paths if path.exists()), None)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+
+    @classmethod
+    def find(cls) -> Self:
+        """The project that the working directory lies in."""
+        for folder in (Path.cwd(), *Path.cwd().parents):
+            if (folder / "tasks").is_dir() and (folder / "config.properties").is_file():
+                return cls(folder)
+        raise ConfigError(
+            "this folder is not in a roundserve project; go to one, or make one with `roundserve init`"
+        )
+
+    @classmethod
+    def create(cls, root: Path) -> Self:
+        """Copy the starter files out. A file that exists is left as it is."""
+        installed = PACKAGE / "starter"
+        starter = installed if (installed / "settings.py").is_file() else PACKAGE.parent
+        round_files = [path for path in starter.glob("tasks/*/r*/*") if path.is_file()]
+        for source in [starter / "settings.py", starter / "config.properties", *round_files]:
+            target = root / source.relative_to(starter)
+            if not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, target)
+        (root / "archives").mkdir(exist_ok=True)
+        if not (root / ".gitignore").exists():
+            (root / ".gitignore").write_text("\n".join(_IGNORED_BY_GIT) + "\n")
+        return cls(root.resolve())
+
+    @property
+    def archives(self) -> Path:
+        return self.root / "archives"
+
+    @property
+    def state(self) -> Path:
+        """Logs and the addresses of running servers. Ignored by git."""
+        return self.root / ".roundserve"
+
+    def rounds(self, task: str | None = None) -> list[RoundFolder]:
+        """Every round, or every round of a task that must exist; oldest first."""
+        found = sorted(
+            RoundFolder(folder.parent.name, int(folder.name[1:]), self.root)
+            for folder in self.root.glob("tasks/*/r*")
+            if folder.is_dir()
+            and TASK_NAME.fullmatch(folder.parent.name)
+            and _ROUND_NAME.fullmatch(folder.name)
+        )
+        if task is not None and task not in (tasks := {each.task for each in found}):
+            raise ConfigError(
+                f"there is no task {task!r} in {self.root / 'tasks'}; {suggestion(task, tasks)}"
+            )
+        return [each for each in found if task in (None, each.task)]
+
+    def current(self, task: str) -> RoundFolder:
+        """The promoted round, or else the newest."""
+        rounds = self.rounds(task)
+        marker = self.root / "tasks" / task / CURRENT_FILE
+        if not marker.is_file():
+            return rounds[-1]
+        promoted = marker.read_text(encoding="utf-8-sig").strip()
+        for each in rounds:
+            if each.version == promoted:
+                return each
+        raise ConfigError(
+            f"{marker} names {promoted!r}, which is not a round of {task}; mend or delete the file"
+        )
+
+    def round(self, name: str) -> RoundFolder:
+        """``task/rN``, or ``task`` for its current round."""
+        task, _, version = name.rstrip("/").removeprefix("tasks/").partition("/")
+        if not version:
+            return self.current(task)
+        rounds = {each.version: each for each in self.rounds(task)}
+        if version not in rounds:
+            raise ConfigError(f"{task} has no round {version!r}; it has {', '.join(rounds)}")
+        return rounds[version]
+
+    def select(self, names: Sequence[str], *, everything: bool = False) -> list[RoundFolder]:
+        """The rounds named, or all, or else the current round of each default task."""
+        named = [self.round(name) for name in names]
+        if everything:
+            return self.rounds()
+        if named:
+            return list(dict.fromkeys(named))
+        present = {each.task for each in self.rounds()}
+        if defaults := [self.current(task) for task in self._default_tasks() if task in present]:
+            return defaults
+        raise ConfigError("none of DEFAULT_TASKS in settings.py has a round; name a task, or pass --all")
+
+    def in_load_order(self, rounds: Sequence[RoundFolder]) -> list[RoundFolder]:
+        """The first of each task is its default: the current round if it is there, else the newest."""
+        return sorted(rounds, key=lambda each: (each.task, each != self.current(each.task), -each.number))
+
+    def _default_tasks(self) -> list[str]:
+        path = self.root / "settings.py"
+        try:
+            tasks = runpy.run_path(str(path)).get("DEFAULT_TASKS")
+        except Exception as error:
+            raise ConfigError(f"{path} cannot be loaded: {type(error).__name__}: {error}") from None
+        if not isinstance(tasks, list | tuple):
+            raise ConfigError(f"{path} must set DEFAULT_TASKS to a list of task names")
+        return list(tasks)

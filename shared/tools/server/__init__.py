@@ -1,0 +1,1 @@
+"""Starting a server, and finding and calling one that runs."""

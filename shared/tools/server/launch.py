@@ -1,0 +1,82 @@
+"""What starting a server involves on any host: free ports, a real answer from each round, the Ready line."""
+
+import json
+import os
+import shlex
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from ...archive import Record
+from ...errors import ServerError
+from ...files import write_atomically, write_json
+from ...pipelines import pipeline_for
+from ..project import Project, RoundFolder
+from .address import ADDRESS_FILE, Address, message_of
+from .properties import listeners, read_properties
+
+
+@dataclass(frozen=True)
+class Launch:
+    project: Project
+    properties: dict[str, str]
+    auth: bool
+
+    @classmethod
+    def plan(cls, project: Project, first_port: int | None, *, auth: bool) -> Self:
+        launch = cls(project, read_properties(project, first_port), auth)
+        launch.check_ports()  # before a build that may take minutes
+        return launch
+
+    @property
+    def directory(self) -> Path:
+        """This server's log, and while it runs, its address and tokens."""
+        return self.project.state / f"server-{listeners(self.properties)[0][1]}"
+
+    @property
+    def log(self) -> Path:
+        return self.directory / "server.log"
+
+    def check_ports(self) -> None:
+        for host, port in listeners(self.properties):
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            try:
+                socket.create_server((host, port), family=family).close()
+            except OSError as error:
+                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+                raise ServerError(
+                    f"cannot listen on {host} port {port}: {cause}. Stop what uses it, or pick others with --port."
+                ) from None
+
+
+def probe(address: Address, round: RoundFolder) -> None:
+    """Raise unless the round answers a real request. A health check says nothing about a model."""
+    record = Record.load(round.archive)
+    status, reply = address.post(f"predictions/{round.name}", pipeline_for(record.mode).example)
+    # A hand-written handler may want other fields than the example has; saying so is an answer too.
+    if status != 200 and not (status == 422 and record.handler == "hand-written"):
+        raise ServerError(f"{round.name} answered its first request with {status}: {message_of(reply)}")
+
+
+@contextmanager
+def announce(launch: Launch, address: Address, rounds: Sequence[RoundFolder]) -> Iterator[None]:
+    """Tell the user, and the other commands, where the server is."""
+    address_file, header_file = launch.directory / ADDRESS_FILE, launch.directory / "authorization"
+    try:
+        write_json(address_file, asdict(replace(address, pid=os.getpid())), private=True)
+        shown = next((each for each in rounds if each.task == "sentiment"), rounds[0])
+        curl = ["curl", f"{address.url}/predictions/{shown.task}", "-H", "Content-Type: application/json"]
+        if address.token:
+            # curl reads the header from a file, so the token is in no log and in no process's arguments.
+            write_atomically(header_file, f"Authorization: Bearer {address.token}\n", private=True)
+            curl += ["-H", f"@{header_file}"]
+        curl += ["-d", json.dumps(pipeline_for(Record.load(shown.archive).mode).example)]
+        print(f"Ready: {', '.join(each.name for each in rounds)} on {address.url}")
+        print(f"\n  {shlex.join(curl)}\n\nLog: {launch.log}. Ctrl-C stops the server.", flush=True)
+        yield
+    finally:
+        address_file.unlink(missing_ok=True)
+        header_file.unlink(missing_ok=True)

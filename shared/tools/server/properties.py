@@ -1,0 +1,57 @@
+"""TorchServe's configuration: the project's ``config.properties``, plus what depends on the rounds."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ...errors import ConfigError
+from ...files import write_atomically
+from ..project import Project, RoundFolder
+
+_LOG_CONFIG = Path(__file__).with_name("log4j2.xml")
+_ADDRESSES = {"inference_address": 8080, "management_address": 8081, "metrics_address": 8082}
+_GRPC_PORTS = {"grpc_inference_port": 7070, "grpc_management_port": 7071}
+
+
+def read_properties(project: Project, first_port: int | None = None) -> dict[str, str]:
+    """The project's settings, moved to five ports from `first_port` if that is given."""
+    text = (project.root / "config.properties").read_text(encoding="utf-8-sig")
+    values = {key: f"http://127.0.0.1:{port}" for key, port in _ADDRESSES.items()}
+    values |= {key: str(port) for key, port in _GRPC_PORTS.items()}
+    for line in re.sub(r"\\\n\s*", "", text).splitlines():
+        if setting := re.fullmatch(r"\s*([^#!\s=:]+)\s*[=:]\s*(.*?)\s*", line):
+            values[setting[1]] = setting[2]
+    if first_port is not None:
+        if not 1 <= first_port <= 65531:
+            raise ConfigError(f"the port must be from 1 to 65531, not {first_port}")
+        for port, key in enumerate([*_ADDRESSES, *_GRPC_PORTS], first_port):
+            values[key] = re.sub(r"[0-9]+/?$", str(port), values[key])
+    return values
+
+
+def listeners(values: Mapping[str, str]) -> list[tuple[str, int]]:
+    """The host and port of each of the five sockets."""
+    try:
+        urls = [urlsplit(values[key]) for key in _ADDRESSES]
+        grpc = [
+            (values.get(key.replace("port", "address"), "127.0.0.1"), int(values[key])) for key in _GRPC_PORTS
+        ]
+        return [(url.hostname or "127.0.0.1", url.port or 80) for url in urls] + grpc
+    except ValueError as error:
+        raise ConfigError(f"config.properties has a bad address or port: {error}") from None
+
+
+def write_properties(path: Path, values: Mapping[str, str], rounds: Sequence[RoundFolder]) -> None:
+    """`rounds` are loaded in order, and TorchServe makes the first of each task its default."""
+    complete = {**values, "load_models": ",".join(each.archive.name for each in rounds)}
+    if "log4j.configurationFile" not in (vmargs := values.get("vmargs", "")):
+        complete["vmargs"] = f"{vmargs} -Dlog4j.configurationFile={_LOG_CONFIG.as_uri()}".strip()
+    lines = ["# Written by roundserve. Edit the project's own config.properties, then build again."]
+    write_atomically(path, "\n".join(lines + [f"{key}={value}" for key, value in complete.items()]) + "\n")
+
+
+def write_store_properties(project: Project) -> None:
+    """``archives/config.properties``, with which plain ``torchserve`` serves every built round."""
+    built = project.in_load_order([each for each in project.rounds() if each.archive.is_file()])
+    write_properties(project.archives / "config.properties", read_properties(project), built)

@@ -1,0 +1,5 @@
+from shared import RoundHandler
+
+
+class Handler(RoundHandler):
+    """Hate speech detection."""

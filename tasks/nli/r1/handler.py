@@ -1,0 +1,5 @@
+from shared import RoundHandler
+
+
+class Handler(RoundHandler):
+    """Whether a hypothesis follows from its context."""

@@ -70,9 +70,7 @@ class Record:
                 if name not in may_lack:
                     raise ArchiveError(f"the archive of {self.name} lacks {name}; build it again")
             elif sha256_of(path) != expected:
-                raise ArchiveError(
-                    f"{name} in the archive of {self.name} is damaged or altered; build it again"
-                )
+                raise ArchiveError(f"{name} in the archive of {self.name} is damaged or altered; build it again")
 
 
 def hash_files(directory: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -34,7 +34,7 @@ class Limits:
     queued_bulk: int = bounded(96, least=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RoundConfig:
     """Read as attributes, or by subscript as Dynabench's handlers do."""
 

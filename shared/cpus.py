@@ -31,9 +31,7 @@ def _quotas(root: Path) -> Iterator[float]:
             if not controllers:
                 numbers = _read(mount / level / "cpu.max").split()
             elif "cpu" in controllers.split(","):
-                numbers = [
-                    _read(mount / "cpu" / level / f"cpu.cfs_{part}_us") for part in ("quota", "period")
-                ]
+                numbers = [_read(mount / "cpu" / level / f"cpu.cfs_{part}_us") for part in ("quota", "period")]
             else:
                 break
             if len(numbers) == 2 and all(number.isdecimal() for number in numbers):

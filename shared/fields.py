@@ -32,9 +32,7 @@ def check_fields(data: Any, fields: Iterable[str]) -> bool:
         raise InvalidField(f"send a JSON object with {', '.join(map(quoted, fields))}, not {kind_of(data)}")
     missing = [field for field in fields if field not in data]
     if missing:
-        raise InvalidField(
-            f"add the missing field{'s' * (len(missing) > 1)} {', '.join(map(quoted, missing))}"
-        )
+        raise InvalidField(f"add the missing field{'s' * (len(missing) > 1)} {', '.join(map(quoted, missing))}")
     return True
 
 

@@ -108,6 +108,4 @@ def check_format(values: Mapping[str, Any], newest: int) -> None:
     """Refuse a file from a later release before its unknown keys cause a less helpful error."""
     found = _scalar(values.get("format", 1), int, "format")
     if found > newest:
-        raise ConfigError(
-            f"it has format {found} and this roundserve reads up to {newest}; upgrade roundserve"
-        )
+        raise ConfigError(f"it has format {found} and this roundserve reads up to {newest}; upgrade roundserve")

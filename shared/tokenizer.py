@@ -8,6 +8,7 @@ makes one tokenizer safe to share between threads.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 
@@ -40,7 +41,7 @@ class _Slot:
 class Tokenizer:
     def __init__(self, path: Path, max_length: int) -> None:
         self.max_length = max_length
-        self._backend = tokenizers.Tokenizer.from_file(str(path))
+        self._backend: Any = tokenizers.Tokenizer.from_file(str(path))
         self._backend.no_padding()
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True
@@ -77,11 +78,7 @@ class Tokenizer:
         kept = _fit(lengths, self.room(len(parts)))
         tokens = Tokens([], [], [], [], truncated=kept != lengths)
         for slot in self._layouts[len(parts)]:
-            piece = (
-                Pieces([slot.id], [(0, 0)])
-                if slot.source is None
-                else parts[slot.source][: kept[slot.source]]
-            )
+            piece = Pieces([slot.id], [(0, 0)]) if slot.source is None else parts[slot.source][: kept[slot.source]]
             tokens.ids.extend(piece.ids)
             tokens.offsets.extend(piece.offsets)
             tokens.segments.extend([slot.segment] * len(piece))

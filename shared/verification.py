@@ -33,9 +33,7 @@ def verify(
         raise VerificationError("the request or reply holds a value that no server signs") from None
     _compare(expected, reply["signed"])
     if (reply["task"], reply["round_id"]) != (task, round_id):
-        raise VerificationError(
-            f"the reply is from {reply['task']}/r{reply['round_id']}, not {task}/r{round_id}"
-        )
+        raise VerificationError(f"the reply is from {reply['task']}/r{reply['round_id']}, not {task}/r{round_id}")
     return reply
 
 

@@ -21,7 +21,5 @@ def open_engine(directory: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
         return CTranslate2Engine(path, spec, hardware)
     from .torch import TorchEngine, load_eager, load_traced
 
-    module = (
-        load_traced(path, hardware.device) if spec.engine == "torchscript" else load_eager(directory, spec)
-    )
+    module = load_traced(path, hardware.device) if spec.engine == "torchscript" else load_eager(directory, spec)
     return TorchEngine(module, spec, hardware)

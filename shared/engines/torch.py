@@ -45,9 +45,7 @@ class HeadOutput(torch.nn.Module):
         self.spec = spec
         self.eval()
 
-    def forward(
-        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor
-    ) -> Any:
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor) -> Any:
         segments = {"token_type_ids": token_type_ids} if self.spec.uses_segments else {}
         output = self.model(input_ids=input_ids, attention_mask=attention_mask, return_dict=True, **segments)
         if self.spec.head is Head.SPAN:
@@ -90,9 +88,7 @@ class TorchEngine(Engine):
             self.token_budget, self.max_padding = 16_384, 0.5  # a GPU would rather pad than wait
 
     def run_batch(self, batch: Sequence[Tokens]) -> list[Floats]:
-        inputs = [
-            torch.from_numpy(array).to(self._device) for array in pad(batch, self._spec.pad_id).values()
-        ]
+        inputs = [torch.from_numpy(array).to(self._device) for array in pad(batch, self._spec.pad_id).values()]
         # TorchScript's optimiser would compile again for each new shape.
-        with torch.inference_mode(), torch.jit.optimized_execution(False):
+        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             return unpad(self._module(*inputs).cpu().numpy(), batch, self._spec.head)

@@ -4,8 +4,6 @@ Such handlers expect TorchServe's defaults: one request a call, with a JSON body
 This adapter gives them that, and turns what `check_fields` raises into a 422 for that request.
 """
 
-import inspect
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -37,19 +35,14 @@ class HandwrittenHandler:
             return [write_response(Response(refusal.status, wire.encode(refusal.as_json()), {}), context, 0)]
 
 
-def _load(module: Any, context: Any) -> Callable[[Any, Any], Any]:
+def _load(module: Any, context: Any) -> Any:
     """Find and start the entry point by TorchServe's own rules."""
-    handle: Callable[[Any, Any], Any]
     if hasattr(module, "handle"):
-        handle = module.handle
-        handle(None, context)
-        return handle
-    classes = [
-        each for _, each in inspect.getmembers(module, inspect.isclass) if each.__module__ == module.__name__
-    ]
+        module.handle(None, context)
+        return module.handle
+    classes = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__]
     if len(classes) != 1:
         raise ConfigError("handler.py must define exactly one class, or a function named handle")
     instance = classes[0]()
     instance.initialize(context)
-    handle = instance.handle
-    return handle
+    return instance.handle

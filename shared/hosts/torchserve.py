@@ -100,6 +100,4 @@ class _TorchServeMetrics:
             )
         # Readings reach the JVM as log lines, whose parser knows no exponents and no escapes.
         reading = round(value, 4)
-        self._known[metric].add_or_update(
-            reading, [re.sub(r"[^\w .-]", "_", labels[key]) for key in metric.labels]
-        )
+        self._known[metric].add_or_update(reading, [re.sub(r"[^\w .-]", "_", labels[key]) for key in metric.labels])

@@ -30,9 +30,7 @@ class Stepper:
         ids = [context.get_request_id(index) for index in range(len(rows))]
         for gone in self._open.keys() - ids:  # TorchServe drops a request whose client hung up
             self._open.pop(gone).cancel()
-        new = {
-            key: read_request(rows[at], context, at) for at, key in enumerate(ids) if key not in self._open
-        }
+        new = {key: read_request(rows[at], context, at) for at, key in enumerate(ids) if key not in self._open}
         if new:
             self._open.update(zip(new, self._service.submit(list(new.values())), strict=True))
         else:

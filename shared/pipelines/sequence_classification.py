@@ -47,9 +47,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
 
         def check(own: list[str]) -> None:
             if config.num_labels not in (None, len(own)):
-                raise BuildError(
-                    f"'num_labels' is {config.num_labels} but the checkpoint has {len(own)}: {own}"
-                )
+                raise BuildError(f"'num_labels' is {config.num_labels} but the checkpoint has {len(own)}: {own}")
             Labels.match(settings.labels, own)
 
         workshop.add_model(config.model_name, Head.SEQUENCE, pairs=len(cls.text_fields) == 2, check=check)
@@ -70,9 +68,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         bulk_name = fields.name_used(data, "inputs", "input")
         if bulk_name in data and names[-1] not in data:
             if insight:
-                raise InvalidField(
-                    f'an insight explains one text; send "hypothesis" in place of "{bulk_name}"'
-                )
+                raise InvalidField(f'an insight explains one text; send "hypothesis" in place of "{bulk_name}"')
             return self._parse_bulk(data, bulk_name)
         fields.check_fields(body, names)
         fields.parameters(data, ())
@@ -103,9 +99,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
             keys = ["text", "text_pair"] if item.get("text_pair") is not None else ["text"]
             named = {f"{name}.{key}": item.get(key) for key in keys}
         if len(named) < len(self.text_fields):
-            raise InvalidField(
-                f'{fields.quoted(name)} must be a pair: {{"text": premise, "text_pair": hypothesis}}'
-            )
+            raise InvalidField(f'{fields.quoted(name)} must be a pair: {{"text": premise, "text_pair": hypothesis}}')
         limit = self.limits.characters
         return [fields.text(value, key, limit, may_be_blank=may_be_blank) for key, value in named.items()]
 
@@ -139,9 +133,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         reply = []
         for scores in all_scores:
             order = (-scores).argsort(kind="stable")[: job.top_k].tolist() if job.top_k else range(len(names))
-            reply.append(
-                [{"label": names[index], "score": round(float(scores[index]), 6)} for index in order]
-            )
+            reply.append([{"label": names[index], "score": round(float(scores[index]), 6)} for index in order])
         return reply
 
     def explain(self, job: SingleJob | BulkJob) -> Reply:

@@ -48,9 +48,7 @@ class Meter:
             self.add(TRUNCATIONS, truncated)
         if job.insight:
             self.add(INSIGHT_TIME, seconds)
-            self.add(
-                INSIGHTS, converged="true" if isinstance(reply, dict) and reply.get("converged") else "false"
-            )
+            self.add(INSIGHTS, converged="true" if isinstance(reply, dict) and reply.get("converged") else "false")
             return
         self.add(LATENCY, seconds)
         for label, count in Counter(job.predicted).items():

@@ -36,9 +36,7 @@ def check_signable(request: Any) -> None:
     """Refuse an integer, such as a 64-bit user id, that canonical JSON would round."""
     for name, value in request.items() if isinstance(request, dict) else ():
         if not _is_exact(value):
-            raise InvalidField(
-                f"{quoted(name)} holds an integer too large to sign exactly; send it as a string"
-            )
+            raise InvalidField(f"{quoted(name)} holds an integer too large to sign exactly; send it as a string")
 
 
 def _is_exact(value: Any) -> bool:

@@ -100,9 +100,7 @@ def _check(value: Any, path: list[str | int], limits: Limits) -> None:
                 f"{_name(path)} has a lone surrogate at character {error.start}, as when an emoji is cut in half; "
                 "remove it"
             ) from None
-    elif (isinstance(value, float) and not math.isfinite(value)) or (
-        isinstance(value, int) and abs(value) >= 2**63
-    ):
+    elif (isinstance(value, float) and not math.isfinite(value)) or (isinstance(value, int) and abs(value) >= 2**63):
         raise InvalidField(f"{_name(path)} is too large a number; send it as a string")
 
 

@@ -38,9 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser(chosen: str) -> argparse.ArgumentParser:
     """Only the chosen command is imported: help is instant, and `verify` needs none of the heavy libraries."""
     layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
-        "roundserve", description=_DESCRIPTION, epilog=_EXAMPLE, formatter_class=layout
-    )
+    parser = argparse.ArgumentParser("roundserve", description=_DESCRIPTION, epilog=_EXAMPLE, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"roundserve {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for path in sorted(Path(__file__).with_name("commands").glob("[!_]*.py")):

@@ -68,9 +68,7 @@ class Project:
         for folder in (Path.cwd(), *Path.cwd().parents):
             if (folder / "tasks").is_dir() and (folder / "config.properties").is_file():
                 return cls(folder)
-        raise ConfigError(
-            "this folder is not in a roundserve project; go to one, or make one with `roundserve init`"
-        )
+        raise ConfigError("this folder is not in a roundserve project; go to one, or make one with `roundserve init`")
 
     @classmethod
     def create(cls, root: Path) -> Self:
@@ -102,14 +100,10 @@ class Project:
         found = sorted(
             RoundFolder(folder.parent.name, int(folder.name[1:]), self.root)
             for folder in self.root.glob("tasks/*/r*")
-            if folder.is_dir()
-            and TASK_NAME.fullmatch(folder.parent.name)
-            and _ROUND_NAME.fullmatch(folder.name)
+            if folder.is_dir() and TASK_NAME.fullmatch(folder.parent.name) and _ROUND_NAME.fullmatch(folder.name)
         )
         if task is not None and task not in (tasks := {each.task for each in found}):
-            raise ConfigError(
-                f"there is no task {task!r} in {self.root / 'tasks'}; {suggestion(task, tasks)}"
-            )
+            raise ConfigError(f"there is no task {task!r} in {self.root / 'tasks'}; {suggestion(task, tasks)}")
         return [each for each in found if task in (None, each.task)]
 
     def current(self, task: str) -> RoundFolder:
@@ -122,9 +116,7 @@ class Project:
         for each in rounds:
             if each.version == promoted:
                 return each
-        raise ConfigError(
-            f"{marker} names {promoted!r}, which is not a round of {task}; mend or delete the file"
-        )
+        raise ConfigError(f"{marker} names {promoted!r}, which is not a round of {task}; mend or delete the file")
 
     def round(self, name: str) -> RoundFolder:
         """``task/rN``, or ``task`` for its current round."""

@@ -62,7 +62,5 @@ def _heat_map(text: str, spans: list[dict[str, Any]], strongest: float) -> str:
 
 def _shade(text: str, strength: float) -> str:
     """Black on a tint of white, which reads the same in light and dark terminals."""
-    red, green, blue = (
-        round(255 - abs(strength) * (255 - full)) for full in (_FOR if strength > 0 else _AGAINST)
-    )
+    red, green, blue = (round(255 - abs(strength) * (255 - full)) for full in (_FOR if strength > 0 else _AGAINST))
     return f"\x1b[38;2;0;0;0;48;2;{red};{green};{blue}m{text}\x1b[0m"

@@ -36,9 +36,7 @@ class Checkpoint:
             )
         except Exception as error:
             if "auto_map" in read_json_object(source.directory / "config.json"):
-                raise BuildError(
-                    f"{source.name} needs code of its own, which roundserve never runs"
-                ) from None
+                raise BuildError(f"{source.name} needs code of its own, which roundserve never runs") from None
             raise BuildError(f"{source.name} cannot be loaded: {type(error).__name__}: {error}") from None
         # Encoders have a pooler that only a classifier's head reads.
         untrained = sorted(key for key in report["missing_keys"] if head.gives_logits or "pooler" not in key)
@@ -48,9 +46,7 @@ class Checkpoint:
                 "random. Fine-tune it for this task, or check the round's 'mode'."
             )
         if not tokenizer.is_fast:
-            raise BuildError(
-                f"the tokenizer of {source.name} has no {TOKENIZER_FILE} form, which offsets need"
-            )
+            raise BuildError(f"the tokenizer of {source.name} has no {TOKENIZER_FILE} form, which offsets need")
         return cls(model.eval(), tokenizer)
 
     @property

@@ -13,9 +13,7 @@ _MIN_SAME_DECISION = 0.96
 _MIN_COSINE = 0.99
 
 
-def check_drift(
-    exact: Sequence[Floats], rounded: Sequence[Floats], spec: ModelSpec, least: float | None
-) -> str:
+def check_drift(exact: Sequence[Floats], rounded: Sequence[Floats], spec: ModelSpec, least: float | None) -> str:
     """Return a line that reports the drift, or raise if agreement is below `least`."""
     if spec.head.gives_logits:
         agreement, report = _decisions(exact, rounded, spec)
@@ -25,9 +23,7 @@ def check_drift(
         least = _MIN_COSINE if least is None else least
     report = f"int8 against fp32 on {len(exact)} samples: {report}"
     if not agreement >= least:
-        raise BuildError(
-            f"{report}. That is below 'min_agreement' ({least:g}); use fp32, or lower it knowingly."
-        )
+        raise BuildError(f"{report}. That is below 'min_agreement' ({least:g}); use fp32, or lower it knowingly.")
     return report
 
 
@@ -39,9 +35,7 @@ def _decisions(exact: Sequence[Floats], rounded: Sequence[Floats], spec: ModelSp
         first, second = (
             (sigmoid if independent else softmax)(each.T if spec.head is Head.SPAN else each) for each in pair
         )
-        same.append(
-            np.mean((first > 0.5) == (second > 0.5) if independent else first.argmax(-1) == second.argmax(-1))
-        )
+        same.append(np.mean((first > 0.5) == (second > 0.5) if independent else first.argmax(-1) == second.argmax(-1)))
         drifts.append(np.abs(first - second).max())
     agreement = float(np.mean(same))
     drift = f"probabilities drift by {np.mean(drifts):.4f} on average and {np.max(drifts):.4f} at most"
@@ -49,8 +43,6 @@ def _decisions(exact: Sequence[Floats], rounded: Sequence[Floats], spec: ModelSp
 
 
 def _cosines(exact: Sequence[Floats], rounded: Sequence[Floats]) -> tuple[float, str]:
-    first, second = (
-        np.stack([np.atleast_2d(each).mean(axis=0) for each in outputs]) for outputs in (exact, rounded)
-    )
+    first, second = (np.stack([np.atleast_2d(each).mean(axis=0) for each in outputs]) for outputs in (exact, rounded))
     cosines = (first * second).sum(axis=1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
     return float(cosines.mean()), f"cosine {cosines.mean():.4f} on average and {cosines.min():.4f} at least"

@@ -57,9 +57,7 @@ class _Family:
 
 _BERT_PARTS = """attention.self.query attention.self.key attention.self.value attention.output.dense
     attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm"""
-_ROBERTA = _Family(
-    "encoder.layer", _BERT_PARTS, {"classifier.dense": "tanh", "classifier.out_proj": "identity"}
-)
+_ROBERTA = _Family("encoder.layer", _BERT_PARTS, {"classifier.dense": "tanh", "classifier.out_proj": "identity"})
 FAMILIES = {
     "bert": _Family("encoder.layer", _BERT_PARTS, {"bert.pooler.dense": "tanh", "classifier": "identity"}),
     "camembert": _ROBERTA,

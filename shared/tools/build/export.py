@@ -65,7 +65,7 @@ def _trace_to_onnx(module: HeadOutput, path: Path) -> None:
             module,
             _example(module.spec),
             draft,
-            input_names=_INPUTS,
+            input_names=list(_INPUTS),
             output_names=["output"],
             dynamic_axes=axes,
             opset_version=graph.OPSET,

@@ -22,9 +22,7 @@ class Source:
     commit: str | None = None
 
     def revision(self) -> str:
-        return self.commit or digest_of(
-            {name: sha256_of(path) for name, path in model_files(self.directory).items()}
-        )
+        return self.commit or digest_of({name: sha256_of(path) for name, path in model_files(self.directory).items()})
 
 
 def fetch(source: str, round: RoundFolder, revision: str | None) -> Source:
@@ -57,9 +55,7 @@ def _download(name: str, revision: str | None) -> Source:
         for weights in _WEIGHTS:
             patterns = [*_SMALL_FILES, *weights, "*_Dense/pytorch_model.bin"]
             directory = Path(
-                snapshot_download(
-                    name, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_RUNTIMES
-                )
+                snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_RUNTIMES)
             )
             if any(directory.glob(weights[0])):
                 break

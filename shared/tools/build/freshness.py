@@ -16,9 +16,7 @@ _NOT_PACKED = ("tools", "starter", "__main__.py")
 def runtime_files() -> dict[str, Path]:
     """The code that every archive gets a copy of, by its name there."""
     paths = {path.relative_to(PACKAGE): path for path in sorted(PACKAGE.rglob("*.py"))}
-    return {
-        f"shared/{name.as_posix()}": path for name, path in paths.items() if name.parts[0] not in _NOT_PACKED
-    }
+    return {f"shared/{name.as_posix()}": path for name, path in paths.items() if name.parts[0] not in _NOT_PACKED}
 
 
 def round_code(round: RoundFolder) -> dict[str, Path]:

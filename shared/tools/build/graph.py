@@ -36,9 +36,7 @@ class Graph:
         names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
         output = output or self.name(operator)
         domain = RUNTIME_DOMAIN if operator in _RUNTIME_OPERATORS else None
-        self.nodes.append(
-            helper.make_node(operator, names, [output], self.name("node"), domain=domain, **attributes)
-        )
+        self.nodes.append(helper.make_node(operator, names, [output], self.name("node"), domain=domain, **attributes))
         return output
 
     def constant(self, value: NDArray[Any] | list[int]) -> str:
@@ -46,9 +44,7 @@ class Graph:
         self.weights.append(numpy_helper.from_array(array, self.name("constant")))
         return self.weights[-1].name
 
-    def finish(
-        self, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]
-    ) -> onnx.GraphProto:
+    def finish(self, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]) -> onnx.GraphProto:
         return helper.make_graph(self.nodes, self.name("graph"), inputs, outputs, self.weights)
 
 

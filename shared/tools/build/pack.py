@@ -56,12 +56,8 @@ def handler_kind(round: RoundFolder) -> HandlerKind:
     if not any(ast.unparse(base).endswith("RoundHandler") for each in classes for base in each.bases):
         return "hand-written"
     if len(classes) > 1:
-        raise BuildError(
-            f"{path} defines {len(classes)} classes and TorchServe takes one; move the others beside it"
-        )
-    is_empty = len(classes[0].bases) == 1 and all(
-        isinstance(each, ast.Pass | ast.Expr) for each in classes[0].body
-    )
+        raise BuildError(f"{path} defines {len(classes)} classes and TorchServe takes one; move the others beside it")
+    is_empty = len(classes[0].bases) == 1 and all(isinstance(each, ast.Pass | ast.Expr) for each in classes[0].body)
     return "standard" if is_empty else "overriding"
 
 

@@ -48,15 +48,11 @@ class _Writer:
         if encoder.segments is not None:
             words = graph.op("Add", words, graph.op("Gather", encoder.segments, "token_type_ids"))
         positions = graph.op("Gather", encoder.positions, "position_ids")
-        hidden = self._add_and_norm(
-            words, positions, np.zeros(self.width, np.float32), encoder.embedding_norm
-        )
+        hidden = self._add_and_norm(words, positions, np.zeros(self.width, np.float32), encoder.embedding_norm)
         for layer in encoder.layers:
             hidden = self._layer(hidden, layer, first_only=layer is encoder.layers[-1] and not head.per_token)
         for dense in encoder.head:
-            hidden = graph.op(
-                _ACTIVATIONS[dense.activation], graph.op("Gemm", hidden, dense.weight, dense.bias)
-            )
+            hidden = graph.op(_ACTIVATIONS[dense.activation], graph.op("Gemm", hidden, dense.weight, dense.bias))
         graph.op("Identity", hidden, output="output")
 
         sizes = {
@@ -67,9 +63,7 @@ class _Writer:
         }
         sizes |= {"token_type_ids": "tokens"} if encoder.segments is not None else {}
         sizes |= {"first_tokens": "texts"} if not head.per_token else {}
-        inputs = [
-            helper.make_tensor_value_info(name, TensorProto.INT64, [size]) for name, size in sizes.items()
-        ]
+        inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, [size]) for name, size in sizes.items()]
         return as_model(
             graph.finish(inputs, [helper.make_tensor_value_info("output", TensorProto.FLOAT, [None, None])])
         )
@@ -80,9 +74,7 @@ class _Writer:
         if first_only:
             hidden = op("Gather", hidden, "first_tokens")
         queries = op("Add", op("MatMul", hidden, layer.query.weight), layer.query.bias)
-        context = self._attention(
-            queries, keys, values, self._rows("group_texts") if first_only else self.all_tokens
-        )
+        context = self._attention(queries, keys, values, self._rows("group_texts") if first_only else self.all_tokens)
         # The keys' bias shifts all of a query's scores alike, which softmax ignores. Attention's
         # weights sum to one, so the values' bias passes through it and joins the next bias.
         bias = layer.attention_out.bias + layer.value.bias.astype(np.float64) @ layer.attention_out.weight
@@ -93,9 +85,7 @@ class _Writer:
         return self._add_and_norm(narrow, hidden, layer.narrow.bias, layer.output_norm)
 
     def _add_and_norm(self, values: str, skip: str, bias: Floats, norm: Norm) -> str:
-        return self.graph.op(
-            "SkipLayerNormalization", values, skip, norm.scale, norm.shift, bias, epsilon=norm.epsilon
-        )
+        return self.graph.op("SkipLayerNormalization", values, skip, norm.scale, norm.shift, bias, epsilon=norm.epsilon)
 
     def _rows(self, sizes: str) -> _Rows:
         op = self.graph.op

@@ -13,14 +13,10 @@ from ...tokens import Tokens
 TOLERANCE = 1e-4
 
 
-def check_parity(
-    engine: Engine, eager: Engine, tokenizer: Tokenizer, texts: Sequence[str], name: str
-) -> float:
+def check_parity(engine: Engine, eager: Engine, tokenizer: Tokenizer, texts: Sequence[str], name: str) -> float:
     """Return the largest difference in any output, or raise if it is past the tolerance."""
     largest = 0.0
-    for batch in tqdm(
-        _batches(tokenizer, texts), desc=f"Comparing {name} with PyTorch", unit="batch", disable=None
-    ):
+    for batch in tqdm(_batches(tokenizer, texts), desc=f"Comparing {name} with PyTorch", unit="batch", disable=None):
         shape = f"{len(batch)}×{max(map(len, batch))}"
         try:
             found = engine.run_batch(batch)

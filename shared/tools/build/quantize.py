@@ -69,9 +69,7 @@ def _multiply(graph: Graph, source: str, weights: dict[str, Floats], peaks: Floa
     heaviest = np.max([np.abs(weight).max(axis=1) for weight in weights.values()], axis=0)
     smoothing = np.sqrt(np.maximum(peaks, 1e-3 * peaks.max() + 1e-9) / np.maximum(heaviest, 1e-5))
     rows = op("Mul", source if rank == 2 else op("Flatten", source, axis=-1), 1 / smoothing)
-    largest = op(
-        "Max", op("ReduceMax", rows, [1]), op("Neg", op("ReduceMin", rows, [1])), np.array(1e-12, np.float32)
-    )
+    largest = op("Max", op("ReduceMax", rows, [1]), op("Neg", op("ReduceMin", rows, [1])), np.array(1e-12, np.float32))
     scales = op("Div", largest, np.array(_LARGEST_ACTIVATION, np.float32))
     zero_points = op("Expand", _ZERO_POINT, op("Shape", rows, end=1))
     rounded = op("QuantizeLinear", rows, op("Reshape", scales, [-1]), zero_points, axis=0)

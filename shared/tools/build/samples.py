@@ -26,9 +26,7 @@ def read_samples(path: Path | None, *, pairs: bool) -> list[list[str]]:
         for number, line in enumerate(islice(filter(str.strip, lines), _MOST), 1):
             try:
                 row = json.loads(line)
-                samples.append(
-                    next([row[name] for name in shape] for shape in shapes if set(shape) <= set(row))
-                )
+                samples.append(next([row[name] for name in shape] for shape in shapes if set(shape) <= set(row)))
             except (ValueError, TypeError, StopIteration):
                 raise BuildError(f"{path} row {number} must be a JSON object with one of {shapes}") from None
     if not samples:

@@ -70,9 +70,7 @@ class Workshop:
         engine, precision = engine or self.config.save_mode, precision or self.config.precision
         if precision == "int8" and engine not in ("onnx", "ctranslate2"):
             raise BuildError(f'int8 needs "save_mode": "onnx" or "ctranslate2", not "{engine}"')
-        samples = read_samples(
-            self.locate(self.config.sample_file) if self.config.sample_file else None, pairs=pairs
-        )
+        samples = read_samples(self.locate(self.config.sample_file) if self.config.sample_file else None, pairs=pairs)
         origin = self._fetch(source)
         checkpoint = Checkpoint.load(origin, head, self.config.do_lower_case)
         spec = ModelSpec(
@@ -85,8 +83,7 @@ class Workshop:
             source=origin.name,
             revision=origin.revision(),
             labels=checkpoint.labels if head in (Head.SEQUENCE, Head.TOKEN) else [],
-            multi_label=getattr(checkpoint.model.config, "problem_type", None)
-            == "multi_label_classification",
+            multi_label=getattr(checkpoint.model.config, "problem_type", None) == "multi_label_classification",
         )
         if check:
             check(spec.labels)
@@ -117,9 +114,7 @@ class Workshop:
         say(f"Within {difference:.1e} of PyTorch, up to {spec.max_length} tokens")
         return model
 
-    def _round_to_int8(
-        self, checkpoint: Checkpoint, exact: Model, directory: Path, samples: list[list[str]]
-    ) -> Model:
+    def _round_to_int8(self, checkpoint: Checkpoint, exact: Model, directory: Path, samples: list[list[str]]) -> Model:
         spec = replace(exact.spec, precision="int8")
         path = directory / ENGINE_FILES[spec.engine]
         inputs = exact.tokenizer.encode_all(samples)

@@ -16,16 +16,12 @@ def add_selection(parser: ArgumentParser) -> None:
 
 
 def add_server(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--url", help="a server other than this project's; its token is read from ROUNDSERVE_TOKEN"
-    )
+    parser.add_argument("--url", help="a server other than this project's; its token is read from ROUNDSERVE_TOKEN")
 
 
 def add_request(parser: ArgumentParser) -> None:
     parser.add_argument("round", metavar="TASK[/rN]")
-    parser.add_argument(
-        "text", metavar="TEXT", help="the text, hypothesis or question; - reads standard input"
-    )
+    parser.add_argument("text", metavar="TEXT", help="the text, hypothesis or question; - reads standard input")
     parser.add_argument("--context", metavar="TEXT", help="the premise or passage")
     parser.add_argument("--json", action="store_true", help="print the server's reply as it is")
     add_server(parser)

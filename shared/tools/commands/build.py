@@ -16,13 +16,9 @@ from ._arguments import add_selection
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_selection(parser)
-    parser.add_argument(
-        "--force", action="store_true", help="build even if unchanged, as after an update on the hub"
-    )
+    parser.add_argument("--force", action="store_true", help="build even if unchanged, as after an update on the hub")
 
 
 def run(arguments: Namespace) -> None:
-    for built in build_selection(
-        Project.find(), arguments.rounds, everything=arguments.all, force=arguments.force
-    ):
+    for built in build_selection(Project.find(), arguments.rounds, everything=arguments.all, force=arguments.force):
         print(built.archive)

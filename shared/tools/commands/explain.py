@@ -7,6 +7,7 @@ Examples:
 
 import json
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from ..render import insight
 from ..server.address import Address
@@ -15,17 +16,13 @@ from ._arguments import add_request, request_of
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_request(parser)
-    parser.add_argument(
-        "--target", metavar="LABEL", help="a label's name or index (default: the predicted label)"
-    )
-    parser.add_argument(
-        "--steps", type=int, metavar="N", help="exactly N integration steps (default: until converged)"
-    )
+    parser.add_argument("--target", metavar="LABEL", help="a label's name or index (default: the predicted label)")
+    parser.add_argument("--steps", type=int, metavar="N", help="exactly N integration steps (default: until converged)")
 
 
 def run(arguments: Namespace) -> None:
     request = request_of(arguments)
-    body = {"hypothesis": request} if isinstance(request, str) else request
+    body: dict[str, Any] = {"hypothesis": request} if isinstance(request, str) else request
     if arguments.target is not None:
         body["target"] = int(arguments.target) if arguments.target.isdecimal() else arguments.target
     if arguments.steps is not None:

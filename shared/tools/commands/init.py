@@ -15,9 +15,7 @@ from ..secrets import ensure_secret
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "directory", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: here"
-    )
+    parser.add_argument("directory", nargs="?", type=Path, default=Path(), metavar="DIR", help="default: here")
 
 
 def run(arguments: Namespace) -> None:

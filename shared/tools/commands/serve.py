@@ -19,9 +19,7 @@ from ._arguments import add_selection
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_selection(parser)
-    parser.add_argument(
-        "--port", type=int, metavar="N", help="use ports N to N+4 (default: from config.properties)"
-    )
+    parser.add_argument("--port", type=int, metavar="N", help="use ports N to N+4 (default: from config.properties)")
     parser.add_argument("--no-auth", action="store_true", help="answer requests that have no token")
 
 

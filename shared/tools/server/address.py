@@ -40,9 +40,7 @@ class Address:
         """The given URL; else this project's newest ``roundserve serve``; else its plain ``torchserve``."""
         if url:
             if not url.startswith(("http://", "https://")):
-                raise ConfigError(
-                    f"the URL must start with http:// or https://, as in http://127.0.0.1:8080: {url}"
-                )
+                raise ConfigError(f"the URL must start with http:// or https://, as in http://127.0.0.1:8080: {url}")
             return cls(url.rstrip("/"), os.environ.get("ROUNDSERVE_TOKEN"))
         project = Project.find()
         return next(cls.announced(project), None) or cls.of_torchserve(read_properties(project), project.root)
@@ -78,9 +76,7 @@ class Address:
         """The parsed reply, or a ServerError with the server's own message."""
         status, reply = self.post(f"{route}/{round_name}", body)
         if status == 404:
-            raise ServerError(
-                f"{self.url} does not serve {round_name}; start it with `roundserve serve {round_name}`"
-            )
+            raise ServerError(f"{self.url} does not serve {round_name}; start it with `roundserve serve {round_name}`")
         if status != 200:
             raise ServerError(f"{round_name} answered {status}: {message_of(reply)}")
         value = json.loads(reply)

@@ -26,9 +26,7 @@ def java_home() -> Path:
 
 def _home_if_usable(java: str) -> Path | None:
     """Ask Java itself: what is on PATH may be a shim, an old release, or macOS's installer stub."""
-    answer = subprocess.run(
-        [java, "-XshowSettings:properties", "-version"], capture_output=True, text=True
-    ).stderr
+    answer = subprocess.run([java, "-XshowSettings:properties", "-version"], capture_output=True, text=True).stderr
     home = re.search(r"java\.home = (.+)", answer)
     version = re.search(r"java\.specification\.version = ([0-9]+)", answer)
     return Path(home[1].strip()) if home and version and int(version[1]) >= _OLDEST else None

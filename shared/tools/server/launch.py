@@ -52,13 +52,14 @@ class Launch:
                 ) from None
 
 
-def probe(address: Address, round: RoundFolder) -> None:
-    """Raise unless the round answers a real request. A health check says nothing about a model."""
-    record = Record.load(round.archive)
-    status, reply = address.post(f"predictions/{round.name}", pipeline_for(record.mode).example)
-    # A hand-written handler may want other fields than the example has; saying so is an answer too.
-    if status != 200 and not (status == 422 and record.handler == "hand-written"):
-        raise ServerError(f"{round.name} answered its first request with {status}: {message_of(reply)}")
+def probe(address: Address, *rounds: RoundFolder) -> None:
+    """Raise unless each round answers a real request. A health check says nothing about a model."""
+    for round in rounds:
+        record = Record.load(round.archive)
+        status, reply = address.post(f"predictions/{round.name}", pipeline_for(record.mode).example)
+        # A hand-written handler may want other fields than the example has; saying so is an answer too.
+        if status != 200 and not (status == 422 and record.handler == "hand-written"):
+            raise ServerError(f"{round.name} answered its first request with {status}: {message_of(reply)}")
 
 
 @contextmanager

@@ -34,9 +34,7 @@ def listeners(values: Mapping[str, str]) -> list[tuple[str, int]]:
     """The host and port of each of the five sockets."""
     try:
         urls = [urlsplit(values[key]) for key in _ADDRESSES]
-        grpc = [
-            (values.get(key.replace("port", "address"), "127.0.0.1"), int(values[key])) for key in _GRPC_PORTS
-        ]
+        grpc = [(values.get(key.replace("port", "address"), "127.0.0.1"), int(values[key])) for key in _GRPC_PORTS]
         return [(url.hostname or "127.0.0.1", url.port or 80) for url in urls] + grpc
     except ValueError as error:
         raise ConfigError(f"config.properties has a bad address or port: {error}") from None

@@ -32,9 +32,7 @@ _FAILED = re.compile(
     r"\[W-[0-9]+-(?P<task>\S+)_(?P<version>r[0-9]+)(-std...)?\] (Backend worker (process died|error)|Load model failed)"
     r"|Failed to load model:? (?P<archive>\S+\.mar)"
 )
-_EXCEPTION = re.compile(
-    r"(?:^|\] )(?:Caused by: )?(?:\w+\.)*(\w*(?:Error|Exception|MissingExtra): .*)", re.MULTILINE
-)
+_EXCEPTION = re.compile(r"(?:^|\] )(?:Caused by: )?(?:\w+\.)*(\w*(?:Error|Exception|MissingExtra): .*)", re.MULTILINE)
 
 
 class TorchServe:
@@ -54,7 +52,7 @@ class TorchServe:
             try:
                 with working(f"Starting TorchServe with {', '.join(each.name for each in rounds)}"):
                     address = self._await_listening(Path(scratch))
-                    probes = prober.submit(lambda: [probe(address, each) for each in rounds])
+                    probes = prober.submit(probe, address, *rounds)
                     while not probes.done():
                         self._check_health()
                     self._check_health()

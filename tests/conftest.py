@@ -1,0 +1,42 @@
+import functools
+import os
+
+import pytest
+
+import shared  # noqa: F401  turns onnxruntime's telemetry off before a test can import it
+from shared.keys import Key, write_keys
+from tests.support.projects import SECRET, empty_project
+
+
+@pytest.fixture(scope="session", autouse=True)
+def secrets_file(tmp_path_factory):
+    """No test reads or writes the user's own secrets."""
+    path = tmp_path_factory.mktemp("secrets") / "secrets.json"
+    write_keys(path, [Key(SECRET)])
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("ROUNDSERVE_")]:
+            patch.delenv(name)
+        patch.setenv("ROUNDSERVE_SECRETS_FILE", str(path))
+        yield path
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """checkpoint(family, head, labels, seed) is the folder of a tiny model, made once. Copy it to change it."""
+    from tests.support.checkpoints import save_checkpoint
+
+    @functools.cache
+    def make(*arguments, **options):
+        return save_checkpoint(tmp_path_factory.mktemp("checkpoint"), *arguments, **options)
+
+    return make
+
+
+@pytest.fixture
+def project(tmp_path):
+    return empty_project(tmp_path / "project")
+
+
+@pytest.fixture(scope="module")
+def module_project(tmp_path_factory):
+    return empty_project(tmp_path_factory.mktemp("project"))

@@ -1,0 +1,1 @@
+"""Tiny checkpoints, scratch projects and real servers for the tests."""

@@ -1,0 +1,5 @@
+from shared import RoundHandler
+
+
+class Handler(RoundHandler):
+    """The stretch of a passage that answers a question."""

@@ -1,0 +1,66 @@
+"""From a token classifier's logits to the mentions in a text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...errors import BuildError
+from ...tokens import Floats
+from .words import Span
+
+_OUTSIDE = "O"
+_OPENS, _CLOSES = ("B", "S", "U"), ("E", "L", "S", "U")
+
+
+@dataclass(frozen=True)
+class Mention:
+    first: int
+    last: int
+    """Positions in the text's words, end exclusive."""
+    start: int
+    end: int
+    text: str
+    kind: str
+    """The classifier's own name for it, such as ``PER``."""
+
+
+def check_tags(tags: list[str]) -> None:
+    if _OUTSIDE not in tags or len(tags) < 2:
+        raise BuildError(
+            f"'model_name' must be a token classifier that tags names, with labels such as O, B-PER and I-PER; "
+            f"this one has {tags}"
+        )
+
+
+def tag_words(words: Sequence[Span], offsets: Sequence[Span], logits: Floats, tags: Sequence[str]) -> list[str]:
+    """Each word takes the tag of its first token, the only one that such models are trained on."""
+    firsts = np.searchsorted([end for _, end in offsets], [start for start, _ in words], side="right")
+    best = logits.argmax(axis=-1)
+    return [
+        tags[best[first]] if first < len(offsets) and offsets[first][0] < end else _OUTSIDE
+        for first, (_, end) in zip(firsts, words, strict=True)
+    ]
+
+
+def find_mentions(text: str, words: Sequence[Span], tags: Sequence[str]) -> list[Mention]:
+    """Runs of words of one kind, in the IO, BIO, BIOES or BILOU scheme. None crosses a blank line."""
+    runs: list[tuple[str, list[int]]] = []
+    is_open = False
+    for position, tag in enumerate(tags):
+        if tag == _OUTSIDE:
+            is_open = False
+            continue
+        mark, kind = (tag[0], tag[2:]) if tag[1:2] == "-" else ("I", tag)
+        gap = text[words[position - 1][1] : words[position][0]]
+        if not is_open or mark in _OPENS or kind != runs[-1][0] or gap.count("\n") > 1:
+            runs.append((kind, []))
+        if any(map(str.isalnum, text[slice(*words[position])])):  # so that no mention starts or ends in punctuation
+            runs[-1][1].append(position)
+        is_open = mark not in _CLOSES
+    mentions = []
+    for kind, run in runs:
+        if run:
+            start, end = words[run[0]][0], words[run[-1]][1]
+            mentions.append(Mention(run[0], run[-1] + 1, start, end, text[start:end], kind))
+    return mentions

@@ -5,6 +5,7 @@ It prints a line starting "Ready" once every round has answered a real request.
 Examples:
   roundserve serve
   roundserve serve sentiment hs/r2 hs/r4 --port 9080
+  roundserve serve --backend fastapi
 """
 
 import signal
@@ -12,8 +13,8 @@ from argparse import ArgumentParser, Namespace
 
 from ..build.rounds import build_selection
 from ..project import Project
+from ..server.backends import BACKENDS, open_backend
 from ..server.launch import Launch, announce
-from ..server.torchserve import TorchServe
 from ._arguments import add_selection
 
 
@@ -21,12 +22,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_selection(parser)
     parser.add_argument("--port", type=int, metavar="N", help="use ports N to N+4 (default: from config.properties)")
     parser.add_argument("--no-auth", action="store_true", help="answer requests that have no token")
+    parser.add_argument("--backend", choices=BACKENDS, default=BACKENDS[0], help="the host (default: %(default)s)")
 
 
 def run(arguments: Namespace) -> None:
     project = Project.find()
     launch = Launch.plan(project, arguments.port, auth=not arguments.no_auth)
-    server = TorchServe(launch)
+    server = open_backend(arguments.backend, launch)
     # Set for SIGINT too, because a shell starts background jobs with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)

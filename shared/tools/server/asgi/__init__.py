@@ -1,0 +1,1 @@
+"""One HTTP front, on FastAPI, for rounds that run in local processes or on Ray Serve."""

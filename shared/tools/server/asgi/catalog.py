@@ -1,0 +1,106 @@
+"""The rounds that a server holds, and which of each task is the default."""
+
+import asyncio
+import json
+import time
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ....archive import Record
+from ....config import CONFIG_FILE, RoundConfig
+from ....errors import NotFound, Overloaded
+from ....fields import quoted
+from ....service import Request, Response
+
+DRAIN_SECONDS = 30
+"""How long open requests may take once their round, or the server, is told to stop."""
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    id: str
+    ready: bool
+    pid: int | None = None
+
+
+class Served(ABC):
+    """One archive behind the front. A host supplies the processes that run it."""
+
+    def __init__(self, archive: Path, capacity: int) -> None:
+        self.archive = archive
+        self.record = Record.load(archive)
+        self.task, self.version = self.record.name.split("/")
+        with zipfile.ZipFile(archive) as contents:
+            self.config = RoundConfig.from_json(json.loads(contents.read(CONFIG_FILE)))
+        self._capacity = capacity
+        self._open = 0
+
+    @abstractmethod
+    async def start(self, workers: int) -> None:
+        """Return once the round can answer, or raise a ServerError with the true cause."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Leave no process and no file behind, however far `start` came."""
+
+    @abstractmethod
+    async def workers(self) -> list[WorkerState]: ...
+
+    @abstractmethod
+    async def _answer(self, request: Request) -> Response:
+        """Cancelling this stops the work."""
+
+    async def answer(self, request: Request) -> Response:
+        if self._open >= self._capacity:
+            raise Overloaded(f"the queue of {self.record.name} is full; try again shortly")
+        self._open += 1
+        try:
+            return await self._answer(request)
+        finally:
+            self._open -= 1
+
+    async def drain(self) -> None:
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self._open and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+
+
+class Catalog:
+    """Used from the event loop only, so it needs no lock."""
+
+    def __init__(self) -> None:
+        self._rounds: dict[str, dict[str, Served]] = {}
+        self._defaults: dict[str, Served] = {}
+
+    def __iter__(self) -> Iterator[Served]:
+        return iter([served for versions in self._rounds.values() for served in versions.values()])
+
+    def add(self, served: Served) -> None:
+        """As on TorchServe, the first round of a task is its default."""
+        self._rounds.setdefault(served.task, {})[served.version] = served
+        self._defaults.setdefault(served.task, served)
+
+    def remove(self, served: Served) -> None:
+        del self._rounds[served.task][served.version]
+        if not self._rounds[served.task]:
+            del self._rounds[served.task], self._defaults[served.task]
+
+    def make_default(self, served: Served) -> None:
+        self._defaults[served.task] = served
+
+    def defaults(self, mode: str) -> list[Served]:
+        return [served for served in self._defaults.values() if served.record.mode == mode]
+
+    def versions(self, task: str) -> list[Served]:
+        return list(self._rounds.get(task, {}).values())
+
+    def find(self, task: str, version: str | None = None) -> Served:
+        served = self._rounds.get(task, {}).get(version) if version else self._defaults.get(task)
+        if served is None:
+            name = f"{task}/{version}" if version else task
+            present = ", ".join(each.record.name for each in self) or "no round"
+            raise NotFound(f"{quoted(name)} is not served; this server has {present}")
+        return served

@@ -1,5 +1,6 @@
 """Small fully connected layers in numpy, for what follows an encoder."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,20 @@ import numpy as np
 
 from ..tokens import Floats
 
+_erf = np.vectorize(math.erf, [np.float32])
+
+
+def _sigmoid(values: Floats) -> Floats:
+    return (1 + np.tanh(values / 2)) / 2  # cannot overflow, as the usual form can
+
+
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda values: values,
     "relu": lambda values: np.maximum(values, 0),
     "tanh": np.tanh,
+    "sigmoid": _sigmoid,
+    "silu": lambda values: values * _sigmoid(values),
+    "gelu": lambda values: values * (1 + _erf(values / math.sqrt(2))) / 2,
 }
 
 

@@ -112,9 +112,7 @@ class Explainer:
                 read, target = (0, target) if output == "logits" else (target, 0)
                 hooks.enter_context(layers.one_token_only(self._tail, read))
             rows = (len(embedded), -1)
-            return self._forward(ids.expand(rows), segments.expand(rows), _OUTPUT_POSITIONS[output])[
-                :, target
-            ]
+            return self._forward(ids.expand(rows), segments.expand(rows), _OUTPUT_POSITIONS[output])[:, target]
 
 
 class _Path:

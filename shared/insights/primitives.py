@@ -10,9 +10,7 @@ from torch import Tensor
 _PARTIAL_CHARACTER = "\N{REPLACEMENT CHARACTER}"
 
 
-def construct_input_ref(
-    text: str, tokenizer: Any, device: torch.device | str
-) -> tuple[Tensor, Tensor, Tensor]:
+def construct_input_ref(text: str, tokenizer: Any, device: torch.device | str) -> tuple[Tensor, Tensor, Tensor]:
     """Returns `(input_ids, baseline_ids, attention_mask)`, each of shape (1, tokens).
 
     The text is cut to the transformers tokenizer's `model_max_length`. Text that looks like a

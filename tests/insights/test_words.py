@@ -16,9 +16,7 @@ ASTRONAUT = "👩\u200d🚀"
 
 
 def encode(kind, *texts, **options):
-    encoded = tiny_tokenizer(kind)(
-        list(texts[:1]), list(texts[1:]) or None, split_special_tokens=True, **options
-    )[0]
+    encoded = tiny_tokenizer(kind)(list(texts[:1]), list(texts[1:]) or None, split_special_tokens=True, **options)[0]
     return Tokens(encoded.ids, encoded.type_ids, encoded.offsets, encoded.sequence_ids)
 
 
@@ -92,9 +90,7 @@ def test_a_text_without_tokens_has_no_spans():
 
 
 _AWKWARD = [*"ab1.,' \n\r\t\u00a0\u200b\u200d\u0301\u00ad\ufe0f\u0600ﬁ½İ很กั🇫🇷🏽", ASTRONAUT, "day", "</s>"]
-_TEXTS = st.lists(st.sampled_from(_AWKWARD) | st.characters(codec="utf-8"), min_size=1, max_size=12).map(
-    "".join
-)
+_TEXTS = st.lists(st.sampled_from(_AWKWARD) | st.characters(codec="utf-8"), min_size=1, max_size=12).map("".join)
 
 
 @pytest.mark.parametrize("kind", KINDS)

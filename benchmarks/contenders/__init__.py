@@ -1,0 +1,1 @@
+"""The ways of serving a checkpoint that the benchmark compares."""

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shared.engines.batching import plan
+from shared.engines.crew import even_shares
 from tests.support.checkpoints import FAMILIES, SENTENCES, Reference
 from tests.support.projects import add_round, ask, ask_all, open_round
 
@@ -44,7 +45,7 @@ def test_fp32_matches_transformers_alone_batched_and_in_pairs(project, checkpoin
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "deberta-v2"])
 def test_onnx_int8_is_near_transformers_and_ignores_its_batch_mates(project, checkpoint, family):
     service = open_round(add_round(project, "t/r1", checkpoint(family), precision="int8", min_agreement=0.8))
-    texts = [*SENTENCES, LONG]
+    texts = [*SENTENCES, LONG, LONG + "day"]
 
     alone, batched = alone_and_batched(service, texts)
 
@@ -73,3 +74,9 @@ def test_a_plan_runs_each_input_once_within_its_budget_and_padding(lengths, max_
 
 def test_a_plan_keeps_short_inputs_away_from_a_long_one():
     assert plan([10, 400, 11, 10], 512, 0.1) == [[0, 3, 2], [1]]
+
+
+def test_work_is_shared_between_threads_only_when_it_divides_evenly():
+    assert even_shares([60, 20, 40, 20, 60], 2) == [[1, 3, 2], [0, 4]]
+    assert even_shares([400, 10, 10], 2) is None
+    assert even_shares([10, 10], 2) is None

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..spec import ENGINE_FILES, ModelSpec
 from .base import Engine, Hardware
+from .crew import Crew
 
 __all__ = ["Engine", "Hardware", "open_engine"]
 
@@ -14,7 +15,10 @@ def open_engine(directory: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
     if spec.engine == "onnx":
         from .onnx import open_onnx
 
-        return open_onnx(path, spec, hardware)
+        engine = open_onnx(path, spec, hardware)
+        if spec.precision == "fp32" or hardware.threads == 1:
+            return engine
+        return Crew(engine, open_onnx(path, spec, Hardware(threads=1)), hardware.threads)
     if spec.engine == "ctranslate2":
         from .ctranslate2 import CTranslate2Engine
 

@@ -17,6 +17,10 @@ from .batching import pad, unpad
 _INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 
 
+# This fused kernel takes five times as long as the operators that it replaces.
+_HARMFUL_FUSIONS = ["SkipLayerNormFusion"]
+
+
 def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware) -> "OnnxEngine":
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = hardware.threads
@@ -25,7 +29,9 @@ def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware) -> "OnnxEngine":
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # A memory plan is kept for each input shape, and with text there is no end of shapes.
     options.enable_mem_pattern = False
-    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=_HARMFUL_FUSIONS
+    )
     is_packed = any(each.name == "group_tokens" for each in session.get_inputs())
     return PackedEngine(session, spec) if is_packed else PaddedEngine(session, spec)
 

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 OPSET = 18
 RUNTIME_DOMAIN = "com.microsoft"
 _IR_VERSION = 9
-_RUNTIME_OPERATORS = {"BiasGelu", "MatMulIntegerToFloat", "MultiHeadAttention", "SkipLayerNormalization"}
+_RUNTIME_OPERATORS = {"BiasGelu", "MatMulIntegerToFloat", "MultiHeadAttention"}
 
 Value: TypeAlias = str | NDArray[Any] | list[int]
 

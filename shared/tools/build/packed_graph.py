@@ -15,7 +15,6 @@ import onnx
 from onnx import TensorProto, helper
 
 from ...spec import Head
-from ...tokens import Floats
 from .encoder import Encoder, Layer, Norm
 from .graph import Graph, as_model
 
@@ -48,7 +47,7 @@ class _Writer:
         if encoder.segments is not None:
             words = graph.op("Add", words, graph.op("Gather", encoder.segments, "token_type_ids"))
         positions = graph.op("Gather", encoder.positions, "position_ids")
-        hidden = self._add_and_norm(words, positions, np.zeros(self.width, np.float32), encoder.embedding_norm)
+        hidden = self._norm(graph.op("Add", words, positions), encoder.embedding_norm)
         for layer in encoder.layers:
             hidden = self._layer(hidden, layer, first_only=layer is encoder.layers[-1] and not head.per_token)
         for dense in encoder.head:
@@ -78,14 +77,14 @@ class _Writer:
         # The keys' bias shifts all of a query's scores alike, which softmax ignores. Attention's
         # weights sum to one, so the values' bias passes through it and joins the next bias.
         bias = layer.attention_out.bias + layer.value.bias.astype(np.float64) @ layer.attention_out.weight
-        attended = op("MatMul", context, layer.attention_out.weight)
-        hidden = self._add_and_norm(attended, hidden, bias.astype(np.float32), layer.attention_norm)
+        attended = op("Add", op("MatMul", context, layer.attention_out.weight), bias.astype(np.float32))
+        hidden = self._norm(op("Add", attended, hidden), layer.attention_norm)
         wide = op("BiasGelu", op("MatMul", hidden, layer.widen.weight), layer.widen.bias)
-        narrow = op("MatMul", wide, layer.narrow.weight)
-        return self._add_and_norm(narrow, hidden, layer.narrow.bias, layer.output_norm)
+        narrow = op("Add", op("MatMul", wide, layer.narrow.weight), layer.narrow.bias)
+        return self._norm(op("Add", narrow, hidden), layer.output_norm)
 
-    def _add_and_norm(self, values: str, skip: str, bias: Floats, norm: Norm) -> str:
-        return self.graph.op("SkipLayerNormalization", values, skip, norm.scale, norm.shift, bias, epsilon=norm.epsilon)
+    def _norm(self, values: str, norm: Norm) -> str:
+        return self.graph.op("LayerNormalization", values, norm.scale, norm.shift, epsilon=norm.epsilon)
 
     def _rows(self, sizes: str) -> _Rows:
         op = self.graph.op

@@ -1,0 +1,43 @@
+"""Open a page for trying to fool the running server's models, and for seeing why they decide.
+
+Examples:
+  roundserve playground
+  roundserve playground --port 8090 --no-browser
+"""
+
+import signal
+import webbrowser
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from functools import partial
+from threading import Thread
+
+from ...errors import ServerError
+from ..playground.rounds import served_rounds
+from ..playground.server import LoopbackServer
+from ..playground.site import Site
+from ..project import Project
+from ..server.address import Address
+from ._arguments import add_server
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=0, metavar="N", help="the page's port (default: a free one)")
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+    add_server(parser)
+
+
+def run(arguments: Namespace) -> None:
+    project, address = Project.find(), Address.find(arguments.url)
+    rounds = partial(served_rounds, project, address)
+    names = [each.name for each in rounds()]
+    if not names:
+        raise ServerError(f"{address.url} serves none of this project's rounds; start some with `roundserve serve`")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with LoopbackServer(Site(address, rounds), arguments.port) as server, suppress(KeyboardInterrupt):
+        print(f"Playground for {', '.join(names)}: {server.url}\nCtrl-C closes it.", flush=True)
+        if not arguments.no_browser:
+            # A browser in the terminal does not return until it is closed, and needs the page served meanwhile.
+            Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+        server.serve_forever()

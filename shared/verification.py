@@ -1,14 +1,18 @@
 """The consumer's side of a signature. Needs only the standard library and rfc8785."""
 
 import hmac
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import dynabench, signing
 from .errors import ConfigError, InvalidField, VerificationError
+from .fields import quoted
 from .keys import Key, Keyring
 
-_RECEIPT = ("task", "task_id", "round_id", "model", "key_id", "issued_at", "signed")
+_RECEIPT = {"task": str, "task_id": int, "round_id": int, "model": str, "key_id": str, "issued_at": int, "signed": str}
+_CLOCK_SKEW_SECONDS = 60
+_SHORTEST_DIGEST = 12
 
 
 def verify(
@@ -16,58 +20,86 @@ def verify(
     reply: Mapping[str, Any],
     *,
     task: str,
-    round_id: int,
+    round_id: int | None,
     secret: str | Sequence[str] | None = None,
+    max_age: float | None = None,
+    expect: Mapping[str, Any] | None = None,
+    task_id: int | None = None,
+    model: str | None = None,
 ) -> Mapping[str, Any]:
     """Return `reply` if that task and round gave it for `request`; else raise VerificationError.
 
-    `task` and `round_id` are what you expect: never copy them from the reply. `request` is the
-    parsed body that was sent. `secret` is one secret or several; without it they are looked up
-    as the server does.
+    `task` and `round_id` are what you expect: never copy them from the reply. A `round_id` of None
+    accepts any round of the task. `request` is the parsed body that was sent. `secret` is one
+    secret or several; without it they are looked up as the server does.
+
+    `max_age` is in seconds. `expect` holds fields that the request must have, such as a user's id.
+    `model` is the round's digest, or at least its first 12 digits.
     """
+    if model is not None and len(model) < _SHORTEST_DIGEST:
+        raise ConfigError(f"give at least the first {_SHORTEST_DIGEST} digits of the model's digest")
     _require(reply, _RECEIPT)
-    key = _key_named(reply["key_id"], _keys(secret, task, round_id))
+    keys = _keys(secret, task, reply["round_id"] if round_id is None else round_id)
+    key = _key_named(reply["key_id"], keys)
     try:
         expected = signing.signature_of(request, reply, key.secret)
     except (ValueError, RecursionError):
         raise VerificationError("the request or reply holds a value that no server signs") from None
-    _compare(expected, reply["signed"])
-    if (reply["task"], reply["round_id"]) != (task, round_id):
-        raise VerificationError(f"the reply is from {reply['task']}/r{reply['round_id']}, not {task}/r{round_id}")
+    _compare([expected], reply["signed"])
+
+    if reply["task"] != task or round_id not in (None, reply["round_id"]):
+        wanted = task if round_id is None else f"{task}/r{round_id}"
+        raise VerificationError(f"the reply is from {reply['task']}/r{reply['round_id']}, not {wanted}")
+    if task_id not in (None, reply["task_id"]):
+        raise VerificationError(f"the reply has task id {reply['task_id']}, not {task_id}")
+    if model is not None and not reply["model"].startswith(model):
+        raise VerificationError(f"the reply is from model {reply['model']}, not {model}")
+    if max_age is not None:
+        _check_age(time.time() - reply["issued_at"], max_age)
+    for name, value in (expect or {}).items():
+        _check_field(request, name, value)
     return reply
 
 
 def verify_dynabench(
-    request: Any, reply: Mapping[str, Any], *, task_id: int, round_id: int, mode: str, secret: str
+    request: Any, reply: Mapping[str, Any], *, task_id: int, round_id: int, mode: str, secret: str | Sequence[str]
 ) -> Mapping[str, Any]:
     """Check a ``dynabench-sha1`` reply. The scheme is weak, so `verify` never falls back to it."""
-    _require(reply, ("signed",))
+    _require(reply, {"signed": str})
     claimed = {**reply, "task_id": task_id, "round_id": round_id}
     try:
-        expected = dynabench.signature_of(request, claimed, secret, mode)
+        expected = [dynabench.signature_of(request, claimed, key.secret, mode) for key in _given(secret)]
     except (KeyError, TypeError, AttributeError, UnicodeError, InvalidField):
         raise VerificationError(f"the request or reply does not have the shape of mode {mode!r}") from None
     _compare(expected, reply["signed"])
     return reply
 
 
-def _require(reply: object, names: Sequence[str]) -> None:
+def _require(reply: object, kinds: Mapping[str, type]) -> None:
     if not isinstance(reply, Mapping):
         raise VerificationError("the reply is not a JSON object, so it is not signed")
-    if missing := [name for name in names if name not in reply]:
-        raise VerificationError(f"the reply is not signed: it lacks {', '.join(missing)}")
+    # Some parsers read every number as a double, and the signature allows for that.
+    readable = {str: (str,), int: (int, float)}
+    if missing := [name for name, kind in kinds.items() if type(reply.get(name)) not in readable[kind]]:
+        raise VerificationError(f"the reply is not signed: it lacks a valid {', '.join(missing)}")
 
 
-def _keys(secret: str | Sequence[str] | None, task: str, round_id: int) -> list[Key]:
-    if secret is None:
-        return Keyring(task, round_id).keys()
+def _keys(secret: str | Sequence[str] | None, task: str, round_id: float) -> list[Key]:
+    if secret is not None:
+        return _given(secret)
+    if not 0 <= round_id <= 2**31:
+        raise VerificationError("the reply names a round that cannot exist")
+    return Keyring(task, int(round_id)).keys()
+
+
+def _given(secret: str | Sequence[str]) -> list[Key]:
     secrets = [secret] if isinstance(secret, str) else secret
     if not secrets or not all(secrets):
         raise ConfigError("the secret is empty, and anyone can sign with an empty secret")
     return [Key(each) for each in secrets]
 
 
-def _key_named(key_id: object, keys: list[Key]) -> Key:
+def _key_named(key_id: str, keys: list[Key]) -> Key:
     for key in keys:
         if key.id == key_id:
             if key.retired_at is not None:
@@ -77,8 +109,26 @@ def _key_named(key_id: object, keys: list[Key]) -> Key:
     raise VerificationError(f"the reply was signed with an unknown key; the keys here are {held}")
 
 
-def _compare(expected: str, given: object) -> None:
-    if not isinstance(given, str) or not given.isascii() or len(given) != len(expected):
-        raise VerificationError(f'"signed" is not {len(expected)} hex digits: is it of another scheme?')
-    if not hmac.compare_digest(expected, given):
+def _compare(expected: Sequence[str], given: str) -> None:
+    if not given.isascii() or len(given) != len(expected[0]):
+        raise VerificationError(f'"signed" is not {len(expected[0])} hex digits: is it of another scheme?')
+    if not any(hmac.compare_digest(each, given) for each in expected):
         raise VerificationError("the signature does not match: the request or the reply was changed")
+
+
+def _check_age(age: float, max_age: float) -> None:
+    if not age <= max_age:  # written so that a limit of NaN refuses
+        raise VerificationError(f"the reply is {age:.0f} seconds old, past the limit of {max_age:g}")
+    if age < -_CLOCK_SKEW_SECONDS:
+        raise VerificationError(f"the reply is dated {-age:.0f} seconds ahead; check both machines' clocks")
+
+
+def _check_field(request: Any, name: str, value: Any) -> None:
+    try:
+        wanted = signing.canonical(value)  # compared as JSON, where true is not 1
+    except ValueError:
+        raise ConfigError(f"the value expected for {quoted(name)} is not one that JSON carries exactly") from None
+    if not isinstance(request, Mapping) or name not in request:
+        raise VerificationError(f"the request lacks the expected field {quoted(name)}")
+    if signing.canonical(request[name]) != wanted:
+        raise VerificationError(f"the request's {quoted(name)} is not the expected one")

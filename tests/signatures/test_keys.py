@@ -1,0 +1,140 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from shared import VerificationError, verify
+from shared.errors import ConfigError
+from shared.keys import Key, Keyring, read_keys, secrets_path, write_keys
+from shared.tools.cli import main
+from shared.tools.secrets import ensure_secret, rotate_key
+from tests.support.servers import environment
+
+from .cases import REPLY, REQUEST, SECRET, node, signed
+
+
+@pytest.fixture(autouse=True)
+def path(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROUNDSERVE_SECRETS_FILE", str(tmp_path / "config/secrets.json"))
+    return secrets_path()
+
+
+def test_the_first_source_wins(path, monkeypatch):
+    def secret(task="hate-speech", round_id=4):
+        return Keyring(task, round_id).signing_key().secret
+
+    with pytest.raises(ConfigError, match="no secret: set ROUNDSERVE_SECRET_HATE_SPEECH_R4 or"):
+        secret()
+    write_keys(path, [Key("old"), Key("file")])
+    monkeypatch.setenv("ROUNDSERVE_SECRET", "")
+    assert secret() == "file"
+    monkeypatch.setenv("ROUNDSERVE_SECRET", "all")
+    assert secret() == "all"
+    monkeypatch.setenv("ROUNDSERVE_SECRET_HATE_SPEECH_R4", "own")
+    assert [secret(), secret(round_id=2), secret("nli")] == ["own", "all", "all"]
+
+
+def test_the_file_is_random_and_private_whatever_the_umask(path):
+    umask = os.umask(0)
+    try:
+        ensure_secret()
+        assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+        rotate_key()
+        ensure_secret()
+    finally:
+        os.umask(umask)
+    assert path.stat().st_mode & 0o777 == 0o600
+    first, second = read_keys(path)
+    assert first.secret != second.secret
+    assert len(bytes.fromhex(first.secret)) == 32
+
+
+def test_a_key_signs_then_verifies_then_is_refused(path, capsys):
+    write_keys(path, [Key(SECRET)])
+    keyring = Keyring("hs", 4)
+    old = keyring.signing_key()
+    assert main(["keys", "rotate"]) == 0
+    new = keyring.signing_key()
+    assert new != old
+    for reply in (REPLY, signed(REQUEST, new.secret)):
+        verify(REQUEST, reply, task="hs", round_id=4)
+    assert main(["keys", "retire", old.id]) == 0
+    with pytest.raises(VerificationError, match="retired"):
+        verify(REQUEST, REPLY, task="hs", round_id=4)
+    assert main(["keys", "list"]) == 0
+    shown = capsys.readouterr()
+    rows = [(line.split()[0], line.split()[2]) for line in shown.out.splitlines()]
+    assert rows == [(old.id, "verifies"), (new.id, "signs"), *[(old.id, "retired"), (new.id, "signs")] * 2]
+    assert not any(key.secret in shown.out + shown.err for key in (old, new))
+    script = """import fs from "node:fs"; const { liveSecrets } = await import(process.argv[1]);
+        console.log(JSON.stringify(liveSecrets(fs.readFileSync(0, "utf8"))))"""
+    assert json.loads(node(script, json.loads(path.read_text()))) == [new.secret]
+
+
+@pytest.mark.parametrize(("key_id", "cause"), [(Key(SECRET).id, "keys rotate` first"), (SECRET, "no key with that id")])
+def test_a_refused_retirement_changes_nothing(path, capsys, key_id, cause):
+    write_keys(path, [Key(SECRET)])
+    assert main(["keys", "retire", key_id]) == 1
+    message = capsys.readouterr().err
+    assert cause in message
+    assert SECRET not in message
+    assert read_keys(path) == [Key(SECRET)]
+
+
+@pytest.mark.parametrize("text", ['{"format": 1, "keys": ["hunter2"]}', '{"keys": [{"secret": "hunter2"', "hunter2"])
+def test_a_damaged_file_is_neither_shown_nor_overwritten(path, capsys, text):
+    path.parent.mkdir()
+    path.write_text(text)
+    assert main(["keys", "rotate"]) == 1
+    assert "hunter2" not in capsys.readouterr().err
+    assert path.read_text() == text
+
+
+def test_rotation_warns_of_a_variable_that_wins(monkeypatch, capsys):
+    monkeypatch.setenv("ROUNDSERVE_SECRET_HS_R4", "own")
+    assert main(["keys", "rotate"]) == 0
+    assert "ROUNDSERVE_SECRET_HS_R4 is set" in capsys.readouterr().err
+
+
+def test_rotation_follows_a_link(path, tmp_path):
+    write_keys(tmp_path / "real.json", [Key(SECRET)])
+    path.parent.mkdir()
+    path.symlink_to(tmp_path / "real.json")
+    assert [Key(SECRET), rotate_key()] == read_keys(tmp_path / "real.json")
+
+
+def test_rotation_does_not_take_the_file_from_its_owner(path, monkeypatch):
+    write_keys(path, [Key(SECRET)])
+    monkeypatch.setattr(os, "geteuid", lambda: path.stat().st_uid + 1)
+    with pytest.raises(ConfigError, match="another user"):
+        rotate_key()
+
+
+def test_rotations_at_once_lose_no_key(path):
+    with ThreadPoolExecutor(6) as pool:
+        made = list(pool.map(lambda _: rotate_key(), range(6)))
+    assert set(read_keys(path)) == set(made)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [
+        ("os.fsync = lambda _: os.kill(os.getpid(), 9)", -signal.SIGKILL),
+        # The kernel refuses the write part of the way through, as it does on a full disk.
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))", 1),
+    ],
+    ids=["killed", "no room"],
+)
+def test_a_failed_rotation_leaves_the_file_whole(path, fault, status):
+    write_keys(path, [Key(SECRET)])
+    before = path.read_bytes()
+    script = f"import os, resource, sys, shared.tools.cli as cli; {fault}; sys.exit(cli.main(['keys', 'rotate']))"
+    done = subprocess.run([sys.executable, "-B", "-c", script], env=environment(), capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False)
+    assert path.read_bytes() == before
+    assert all(each.stat().st_mode & 0o077 == 0 for each in path.parent.iterdir() if each.stat().st_size)
+    assert [Key(SECRET), rotate_key()] == read_keys(path)

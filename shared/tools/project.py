@@ -10,6 +10,7 @@ from typing import Self
 
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError
+from ..files import write_atomically
 from ..schema import suggestion
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -116,7 +117,12 @@ class Project:
         for each in rounds:
             if each.version == promoted:
                 return each
-        raise ConfigError(f"{marker} names {promoted!r}, which is not a round of {task}; mend or delete the file")
+        raise ConfigError(
+            f"{marker} names {promoted!r}, which is not a round of {task}; promote one, or delete the file"
+        )
+
+    def set_current(self, round: RoundFolder) -> None:
+        write_atomically(round.directory.with_name(CURRENT_FILE), f"{round.version}\n")
 
     def round(self, name: str) -> RoundFolder:
         """``task/rN``, or ``task`` for its current round."""

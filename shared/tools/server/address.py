@@ -5,21 +5,21 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.client import HTTPException
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
-from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
 from ... import schema
-from ...errors import ConfigError, ServerError
+from ...client import base_url, parse_reply
+from ...client import call as call
+from ...client import message_of as message_of
+from ...errors import ServerError
 from ...files import read_json_object
 from ..project import Project
-from ..terminal import printable
-from .properties import read_properties
+from .properties import parse_properties, read_properties
 
 ADDRESS_FILE = "server.json"
 KEY_FILE = "key_file.json"
@@ -39,11 +39,14 @@ class Address:
     def find(cls, url: str | None = None) -> Self:
         """The given URL; else this project's newest ``roundserve serve``; else its plain ``torchserve``."""
         if url:
-            if not url.startswith(("http://", "https://")):
-                raise ConfigError(f"the URL must start with http:// or https://, as in http://127.0.0.1:8080: {url}")
-            return cls(url.rstrip("/"), os.environ.get("ROUNDSERVE_TOKEN"))
+            return cls(base_url(url), os.environ.get("ROUNDSERVE_TOKEN"))
         project = Project.find()
-        return next(cls.announced(project), None) or cls.of_torchserve(read_properties(project), project.root)
+        return next(iter(cls.running(project)), None) or cls.of_torchserve(read_properties(project), project.root)
+
+    @classmethod
+    def running(cls, project: Project) -> list[Self]:
+        """This project's servers. They are known by their processes: another project's may have the same port."""
+        return list(cls.announced(project)) or list(cls._plain_torchserves(project))
 
     @classmethod
     def announced(cls, project: Project) -> Iterator[Self]:
@@ -52,6 +55,15 @@ class Address:
             address = schema.read(cls, read_json_object(path))
             if address.pid and psutil.pid_exists(address.pid):
                 yield address
+
+    @classmethod
+    def _plain_torchserves(cls, project: Project) -> Iterator[Self]:
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError, KeyError):
+                if "org.pytorch.serve.ModelServer" in (words := process.cmdline()):
+                    options, directory = dict(pairwise(words)), Path(process.cwd())
+                    if project.archives.samefile(directory / options["-s"]):
+                        yield cls.of_torchserve(parse_properties(directory / options["-f"]), directory)
 
     @classmethod
     def of_torchserve(cls, properties: dict[str, str], working_directory: Path) -> Self:
@@ -72,38 +84,15 @@ class Address:
         """Call the management API. `path` may carry a query."""
         return call(method, f"{self.management_url}/{path}", self.management_token, None, timeout)
 
+    def loaded(self, task: str) -> dict[str, Any]:
+        """The server's description of each round of the task that it has, by version."""
+        status, reply = self.manage("GET", f"models/{task}/all", timeout=60)
+        described = [] if status == 404 else parse_reply(str(self.management_url), status, reply)
+        return {each["modelVersion"]: each for each in described}
+
     def ask(self, route: str, round_name: str, body: Any) -> Any:
         """The parsed reply, or a ServerError with the server's own message."""
         status, reply = self.post(f"{route}/{round_name}", body)
         if status == 404:
             raise ServerError(f"{self.url} does not serve {round_name}; start it with `roundserve serve {round_name}`")
-        if status != 200:
-            raise ServerError(f"{round_name} answered {status}: {message_of(reply)}")
-        value = json.loads(reply)
-        if isinstance(value, dict) and value.keys() == {
-            "code",
-            "type",
-            "message",
-        }:  # failed after its status was sent
-            raise ServerError(f"{round_name} answered {value['code']}: {message_of(reply)}")
-        return value
-
-
-def call(method: str, url: str, token: str | None, body: bytes | None, timeout: float) -> tuple[int, bytes]:
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-    opener = build_opener(ProxyHandler({}))  # a proxy from the environment must not see tokens or texts
-    try:
-        with opener.open(Request(url, body, headers, method=method), timeout=timeout) as response:
-            return response.status, response.read()
-    except HTTPError as error:
-        with error:
-            return error.code, error.read()
-    except (OSError, HTTPException) as error:
-        cause = getattr(error, "reason", error)
-        raise ServerError(f"no answer from {url} ({cause}); is `roundserve serve` running?") from None
-
-
-def message_of(reply: bytes) -> str:
-    with suppress(ValueError, KeyError, TypeError):
-        return printable(str(json.loads(reply)["message"]))
-    return printable(reply[:300].decode(errors="replace"))
+        return parse_reply(round_name, status, reply)

@@ -14,14 +14,19 @@ _ADDRESSES = {"inference_address": 8080, "management_address": 8081, "metrics_ad
 _GRPC_PORTS = {"grpc_inference_port": 7070, "grpc_management_port": 7071}
 
 
-def read_properties(project: Project, first_port: int | None = None) -> dict[str, str]:
-    """The project's settings, moved to five ports from `first_port` if that is given."""
-    text = (project.root / "config.properties").read_text(encoding="utf-8-sig")
+def parse_properties(path: Path) -> dict[str, str]:
+    """A file's settings, with TorchServe's own ports where it names none."""
     values = {key: f"http://127.0.0.1:{port}" for key, port in _ADDRESSES.items()}
     values |= {key: str(port) for key, port in _GRPC_PORTS.items()}
-    for line in re.sub(r"\\\n\s*", "", text).splitlines():
+    for line in re.sub(r"\\\n\s*", "", path.read_text(encoding="utf-8-sig")).splitlines():
         if setting := re.fullmatch(r"\s*([^#!\s=:]+)\s*[=:]\s*(.*?)\s*", line):
             values[setting[1]] = setting[2]
+    return values
+
+
+def read_properties(project: Project, first_port: int | None = None) -> dict[str, str]:
+    """The project's settings, moved to five ports from `first_port` if that is given."""
+    values = parse_properties(project.root / "config.properties")
     if first_port is not None:
         if not 1 <= first_port <= 65531:
             raise ConfigError(f"the port must be from 1 to 65531, not {first_port}")

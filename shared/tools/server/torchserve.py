@@ -69,7 +69,8 @@ class TorchServe:
         write_properties(scratch / "config.properties", self._launch.properties, rounds)
         command = [sys.executable, "-m", "ts.model_server", "--start", "--foreground", "--ncs"]
         command += ["--model-store", str(self._launch.project.archives), "--ts-config", "config.properties"]
-        command += [] if self._launch.auth else ["--disable-token-auth"]
+        # `promote` loads rounds through the model API. That API runs code from any local folder, so it needs a token.
+        command += ["--enable-model-api"] if self._launch.auth else ["--disable-token-auth"]
         # PYTHONPATH would come before the archive, and could shadow its copy of `shared`.
         environment = {
             name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "TS_CONFIG_FILE")

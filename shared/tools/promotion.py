@@ -1,0 +1,116 @@
+"""Making a round current: first prove it wherever it will run, then record it, then switch."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import psutil
+from filelock import FileLock
+
+from ..archive import Record
+from ..client import message_of, parse_reply
+from ..errors import ArchiveError, ServerError
+from ..hosts.local import open_service
+from ..pipelines import pipeline_for
+from ..service import Request
+from .project import Project, RoundFolder
+from .server.address import Address
+from .server.launch import probe
+from .server.properties import write_store_properties
+from .terminal import say, working
+
+
+def promote(project: Project, round: RoundFolder, *, reload: bool = False) -> list[Address]:
+    """Returns the running servers that switched. If a probe fails, what was current stays current."""
+    project.state.mkdir(exist_ok=True)
+    with FileLock(project.state / "promote.lock"):  # two at once could leave the file and a server disagreeing
+        servers = _servers_for(project, round.task)
+        for server in servers:
+            _prepare(server, round, reload=reload)
+        if not servers:
+            _probe_in_process(round)
+        project.set_current(round)
+        for server in servers:
+            status, reply = server.manage("PUT", f"models/{round.name}/set-default")
+            if status != 200:
+                raise ServerError(
+                    f"{round.name} is current from the next start, but {server.url} did not switch: {message_of(reply)}"
+                )
+        write_store_properties(project)
+    return servers
+
+
+def _servers_for(project: Project, task: str) -> list[Address]:
+    """Every running server that has the task. If none has, the newest takes it on."""
+    managed = []
+    for server in Address.running(project):
+        if server.management_url:
+            managed.append(server)
+        else:
+            say(f"{server.url} has no management API, so it changes only when it is restarted")
+    return [server for server in managed if server.loaded(task)] or managed[:1]
+
+
+def _prepare(server: Address, round: RoundFolder, *, reload: bool) -> None:
+    """Afterwards the server runs the round's archive, and has had an answer from it."""
+    if description := server.loaded(round.task).get(round.version):
+        if not _runs_another_build(server, round, description):
+            probe(server, round)
+            return
+        if not reload:
+            raise ServerError(
+                f"{server.url} runs an older build of {round.name} than {round.archive.name}. Pass --reload to "
+                "replace it; requests for that round fail while it loads. A new round would drop none."
+            )
+        if Record.load(round.archive).handler == "standard":
+            _probe_in_process(round)  # the old build cannot be brought back
+        _change(server, round, "DELETE", f"models/{round.name}")
+    query = {"url": round.archive.name, "initial_workers": round.config().workers, "synchronous": "true"}
+    with working(f"Loading {round.name} on {server.url}"):
+        _change(server, round, "POST", f"models?{urlencode(query)}")
+    try:
+        probe(server, round)
+    except ServerError:
+        server.manage("DELETE", f"models/{round.name}")
+        raise
+
+
+def _change(server: Address, round: RoundFolder, method: str, path: str) -> None:
+    status, reply = server.manage(method, path)
+    if status == 405:
+        raise ServerError(
+            f"{server.url} cannot load {round.name}, because a server without tokens loads nothing once it runs "
+            "(nor does a plain torchserve without --enable-model-api). Start it with that round too, as in "
+            f"`roundserve serve {round.task} {round.name}`."
+        )
+    if status == 403:
+        raise ServerError(f"{server.url} cannot unload its current round; promote another first, or restart it")
+    if status != 200:
+        raise ServerError(f"{server.url} did not load {round.name}: {message_of(reply)}. Its log has the cause.")
+
+
+def _runs_another_build(server: Address, round: RoundFolder, description: dict[str, Any]) -> bool:
+    record = Record.load(round.archive)
+    for worker in description.get("workers", []):
+        with suppress(KeyError, psutil.Error, ArchiveError):  # a TorchServe worker runs in its unpacked archive
+            return Record.load(Path(psutil.Process(worker["pid"]).cwd())).digest != record.digest
+    with suppress(ValueError, KeyError, TypeError):
+        _, reply = server.post(f"predictions/{round.name}", pipeline_for(record.mode).example)
+        return bool(json.loads(reply)["model"] != record.digest)
+    say(f"{server.url} does not tell which build of {round.name} it runs; restart it if you have built since")
+    return False
+
+
+def _probe_in_process(round: RoundFolder) -> None:
+    record = Record.load(round.archive)
+    if record.handler != "standard":
+        raise ServerError(
+            f"{round.name} has code of its own in handler.py, which only TorchServe can probe; "
+            f"start `roundserve serve {round.task}`, then promote it"
+        )
+    with working(f"Probing {round.name} in this process"):
+        example = Request(json.dumps(pipeline_for(record.mode).example).encode())
+        (response,) = open_service(round.archive).answer([example])
+    parse_reply(round.name, response.status, response.body)

@@ -1,34 +1,33 @@
 """The texts that a build checks a model on: the round's ``sample_file``, or a few made-up ones."""
 
-import json
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
 
 from ...errors import BuildError
+from ..score.columns import PREMISES, QUESTIONS, SINGLES, find_texts, names_in
+from ..score.rows import DataError, folded
+from ..score.table import Table
 
 _BUILT_IN = Path(__file__).with_name("samples.jsonl")
 _MOST = 2000
-_SINGLES = ("text", "hypothesis", "statement", "sentence", "sentence1")
-_PAIRS = (
-    ("text", "text_pair"),
-    ("premise", "hypothesis"),
-    ("context", "hypothesis"),
-    ("question", "context"),
-)
 
 
 def read_samples(path: Path | None, *, pairs: bool) -> list[list[str]]:
-    """Each sample is one text or a pair."""
-    path = path or _BUILT_IN
-    shapes = _PAIRS if pairs else [(name,) for name in _SINGLES]
+    """Each sample is one text or a pair. The file is read as `roundserve score` reads it, bad rows left out."""
+    shapes = (*QUESTIONS, *PREMISES) if pairs else (*SINGLES, *PREMISES, *QUESTIONS)
+    try:
+        table = Table(path or _BUILT_IN, names_in(shapes))
+        columns = find_texts(table, shapes, None)
+    except DataError as error:
+        raise BuildError(f"'sample_file': {error}") from None
+    question_first = folded(columns.text or "") in QUESTIONS[0].text  # as the model reads them
     samples = []
-    with path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(islice(filter(str.strip, lines), _MOST), 1):
-            try:
-                row = json.loads(line)
-                samples.append(next([row[name] for name in shape] for shape in shapes if set(shape) <= set(row)))
-            except (ValueError, TypeError, StopIteration):
-                raise BuildError(f"{path} row {number} must be a JSON object with one of {shapes}") from None
+    for row in table:
+        with suppress(DataError):
+            texts = columns.texts(row)
+            samples += [texts[::-1] if question_first else texts] if pairs else [[text] for text in texts]
+        if len(samples) >= _MOST:
+            break
     if not samples:
-        raise BuildError(f"{path} holds no samples")
+        raise BuildError(f"'sample_file': {path} has no row with a text")
     return samples

@@ -1,0 +1,1 @@
+"""Running rounds over a file of texts: `roundserve score` and `roundserve compare`."""

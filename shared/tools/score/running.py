@@ -1,0 +1,71 @@
+"""Rows through a round, a batch at a time. Each row is the request that a client would send."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import orjson
+from tqdm import tqdm
+
+from ...service import Request, Service
+from .rows import DataError, Row, as_text
+from .scorer import Prediction, Scorer, Verdict
+from .table import Table
+
+# Enough for the engine to put like lengths together, and little enough to redo after an interruption.
+_BATCH_ROWS = 256
+_BATCH_CHARACTERS = 50_000
+
+
+@dataclass(frozen=True)
+class Result:
+    prediction: Prediction | None = None
+    verdict: Verdict | None = None
+    error: str | None = None
+    """Why there is no prediction or, if there is one, why the label could not be read."""
+
+
+def batches(table: Table, scorer: Scorer, description: str, *, skip: int = 0) -> Iterator[list[Row]]:
+    """The rows after the first `skip`, with a progress bar."""
+    batch: list[Row] = []
+    characters = 0
+    columns = list(filter(None, (scorer.columns.context, scorer.columns.text)))
+    redraw_seconds = 0.1 if sys.stderr.isatty() else 30
+    with tqdm(desc=description, total=table.size, initial=skip, unit=" rows", mininterval=redraw_seconds) as bar:
+        for row in islice(table, skip, None):
+            batch.append(row)
+            characters += sum(len(as_text(row.cells.get(column))) for column in columns)
+            if len(batch) == _BATCH_ROWS or characters >= _BATCH_CHARACTERS:
+                yield batch
+                bar.update(len(batch))
+                batch, characters = [], 0
+        if batch:
+            yield batch
+            bar.update(len(batch))
+
+
+def run(service: Service, scorer: Scorer, rows: Sequence[Row]) -> list[Result]:
+    results: dict[int, Result] = {}
+    requests: dict[int, Request] = {}
+    for index, row in enumerate(rows):
+        try:
+            requests[index] = Request(json.dumps(scorer.request(scorer.columns.texts(row))).encode())
+        except DataError as error:
+            results[index] = Result(error=str(error))
+    for index, response in zip(requests, service.answer(list(requests.values())), strict=True):
+        reply = orjson.loads(response.body)
+        if response.status == 200:
+            results[index] = _judged(scorer, rows[index], scorer.read(reply))
+        else:
+            results[index] = Result(error=reply["message"])
+    return [results[index] for index in range(len(rows))]
+
+
+def _judged(scorer: Scorer, row: Row, prediction: Prediction) -> Result:
+    label = scorer.label_in(row.cells)
+    try:
+        return Result(prediction, None if label is None else scorer.judge(label, prediction))
+    except DataError as error:
+        return Result(prediction, error=str(error))

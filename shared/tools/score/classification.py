@@ -135,7 +135,9 @@ class MultiLabel(Classifier):
     def judge(self, label: Any, prediction: Prediction) -> Verdict:
         true, predicted = self._ticks(unpacked(label)), [float(each > _THRESHOLD) for each in prediction.values]
         truth = self.decide(true) or "(none)"
-        return Verdict((*true, *predicted), truth, sum(map(float.__eq__, true, predicted)), {"correct": true == predicted})
+        return Verdict(
+            (*true, *predicted), truth, sum(map(float.__eq__, true, predicted)), {"correct": true == predicted}
+        )
 
     def _ticks(self, label: Any) -> list[float]:
         if isinstance(label, dict):
@@ -175,7 +177,7 @@ def _index_of(label: Any, names: list[str]) -> int:
     # Where labels are named "1" to "5", a number is a name and never an index.
     numbers = [number_in(name) for name in names]
     numbered = any(each is not None for each in numbers)
-    meanings = numbers if numbered else list(range(len(names)))
+    meanings = numbers if numbered else [float(index) for index in range(len(names))]
     if number is not None and number in meanings and not isinstance(label, bool):
         return meanings.index(number)
     listed = ", ".join(name if numbered else f"{name} ({index})" for index, name in enumerate(names[:20]))

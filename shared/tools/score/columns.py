@@ -23,7 +23,11 @@ SINGLES = (
     Shape(("review", "review_text", "comment", "comment_text", "tweet", "message", "content", "body", "input")),
 )
 PAIRS = (Shape(("text_pair",), ("text",)), Shape(("sentence2", "text2"), ("sentence1", "text1")))
-PREMISES = (Shape(("hypothesis",), ("premise", "context")), *PAIRS, Shape(("text", "statement"), ("premise", "context")))
+PREMISES = (
+    Shape(("hypothesis",), ("premise", "context")),
+    *PAIRS,
+    Shape(("text", "statement"), ("premise", "context")),
+)
 _PASSAGES = ("context", "passage", "paragraph")
 QUESTIONS = (Shape(("question", "query"), _PASSAGES), Shape(("hypothesis",), _PASSAGES))
 

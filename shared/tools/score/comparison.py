@@ -163,7 +163,9 @@ class Comparison:
             truth = first.verdict.truth if first.verdict else ""
             texts = self.scorer.columns.texts(row)
             kept = self._examples[kind]
-            heapq.heappush(kept, Example(drift, row.line, texts, truth, first.prediction.shown, second.prediction.shown))
+            heapq.heappush(
+                kept, Example(drift, row.line, texts, truth, first.prediction.shown, second.prediction.shown)
+            )
             if len(kept) > self._most_examples:
                 heapq.heappop(kept)
 

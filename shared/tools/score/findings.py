@@ -93,7 +93,12 @@ class Findings:
         return Grid([f"{counted(self.whole.pairs.total(), 'labelled row')}", *self._headings()], rows)
 
     def slices_grid(self) -> Grid:
-        header = [self.comparison.slice_column or "", "rows", "changed", *(self._headings() if self.differences else [])]
+        header = [
+            self.comparison.slice_column or "",
+            "rows",
+            "changed",
+            *(self._headings() if self.differences else []),
+        ]
         rows = [
             [name, f"{group.rows:,}", f"{group.changed:,}", *(_figures(found[0]) if found else [])]
             for name, group, found in self.slices

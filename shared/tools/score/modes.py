@@ -33,7 +33,9 @@ class Mode:
         texts = find_texts(table, self.shapes, flags)
         # Beside one text, "score" is more often a rating or another model's output than the label.
         fallback = ["score"] if texts.context else []
-        return table, replace(texts, label=find_label(table, (["label"], self.label_names, fallback), flags.label, texts))
+        return table, replace(
+            texts, label=find_label(table, (["label"], self.label_names, fallback), flags.label, texts)
+        )
 
 
 def mode_named(name: str) -> Mode:

@@ -87,7 +87,9 @@ def _svg(title: str, width: int, height: int, parts: list[Markup]) -> Markup:
 def _tag(name: str, content: str = "", **attributes: str | float) -> Markup:
     """Escapes the content and the attributes, unless they are `Markup` already."""
     listed = Markup().join(
-        Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value if isinstance(value, str) else round(value, 1))
+        Markup(' {}="{}"').format(
+            key.rstrip("_").replace("_", "-"), value if isinstance(value, str) else round(value, 1)
+        )
         for key, value in attributes.items()
     )
     return Markup("<{0}{1}>{2}</{0}>").format(name, listed, content)

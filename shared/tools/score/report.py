@@ -56,7 +56,8 @@ def _plots(findings: Findings) -> dict[str, Markup]:
         ),
         "scatter": plots.scatter(comparison.points, findings.baseline.name, findings.candidate.name),
         "throughput": plots.bars(
-            "Rows a second", [(side.name, side.rows_a_second, f"{side.rows_a_second:,.1f}", tone) for side, tone in sides]
+            "Rows a second",
+            [(side.name, side.rows_a_second, f"{side.rows_a_second:,.1f}", tone) for side, tone in sides],
         ),
         "latency": plots.bars(
             "Time for one row",

@@ -13,10 +13,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Client": "client",
     "InvalidField": "errors",
     "RoundserveError": "errors",
     "VerificationError": "errors",
     "check_fields": "fields",
+    "open_embedder": "hosts.embedder",
     "RoundHandler": "hosts.torchserve",
     "handler_initialize": "hosts.torchserve",
     "captum_sequence_forward": "insights.primitives",
@@ -29,10 +31,12 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from .client import Client as Client
     from .errors import InvalidField as InvalidField
     from .errors import RoundserveError as RoundserveError
     from .errors import VerificationError as VerificationError
     from .fields import check_fields as check_fields
+    from .hosts.embedder import open_embedder as open_embedder
     from .hosts.torchserve import RoundHandler as RoundHandler
     from .hosts.torchserve import handler_initialize as handler_initialize
     from .insights.primitives import captum_sequence_forward as captum_sequence_forward

@@ -62,14 +62,18 @@ def load_eager(directory: Path, spec: ModelSpec) -> torch.nn.Module:
 def load_traced(path: Path, device: str) -> torch.nn.Module:
     with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated, which its users know
         module: torch.nn.Module = torch.jit.load(str(path), map_location=device)
-    # Tracing wrote "cpu" wherever the model makes a tensor, and map_location moves only weights.
+    retarget(module, device)
+    return module
+
+
+def retarget(module: torch.nn.Module, device: str) -> None:
+    """Tracing wrote "cpu" wherever the model makes a tensor, and ``map_location`` moves only weights."""
     for part in module.modules():
         scripted: Any = part._c
         for method in scripted._method_names():
             for node in scripted._get_method(method).graph.findAllNodes("prim::Constant"):
                 if node.output().type().kind() == "DeviceObjType":
                     node.s_("value", device)
-    return module
 
 
 def claim(hardware: Hardware) -> None:

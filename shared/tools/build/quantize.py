@@ -3,7 +3,7 @@
 ONNX Runtime's own dynamic quantisation takes one scale over the whole batch. Here each row (one
 token) gets its own. Weights keep to 7 bits, because on CPUs without VNNI the kernel adds two
 products in 16 bits, which full-range weights overflow. Before rounding, part of each outlier
-channel's size is moved from the activations into the weights (SmoothQuant, Xiao et al. 2023).
+channel's size is moved from the activations into the weights (SmoothQuant).
 """
 
 import tempfile
@@ -23,8 +23,7 @@ from ...tokens import Floats, Tokens
 from .graph import RUNTIME_DOMAIN, Graph, save
 
 _LARGEST_WEIGHT = 64
-_LARGEST_ACTIVATION = 127
-_ZERO_POINT = np.array(128, np.uint8)
+_ROWS_PER_SAMPLE = 32
 _NARROWEST = 32
 """A product with fewer outputs is a head: it costs nothing, and its errors go straight into a score."""
 
@@ -40,7 +39,7 @@ def quantize(path: Path, spec: ModelSpec, samples: Sequence[Tokens], hardware: H
             products[node.input[0]].append(node)
     if not products:
         raise BuildError("the graph has no fp32 matrix product to run in int8; leave 'precision' out")
-    peaks = _peaks(path, list(products), spec, samples, hardware)
+    seen = _observe(path, list(products), spec, samples, hardware)
 
     graph = Graph("int8")
     for node in model.graph.node:
@@ -49,7 +48,7 @@ def quantize(path: Path, spec: ModelSpec, samples: Sequence[Tokens], hardware: H
             graph.nodes.append(node)
         elif node == readers[0]:
             weights = {each.output[0]: numpy_helper.to_array(tensors[each.input[1]]) for each in readers}
-            _multiply(graph, node.input[0], weights, *peaks[node.input[0]])
+            _multiply(graph, node.input[0], weights, seen[node.input[0]])
     still_read = {name for node in graph.nodes for name in node.input}
     replaced = {node.input[1] for readers in products.values() for node in readers} - still_read
     graph.weights += [tensor for name, tensor in tensors.items() if name not in replaced]
@@ -63,37 +62,50 @@ def quantize(path: Path, spec: ModelSpec, samples: Sequence[Tokens], hardware: H
     save(quantized, path)
 
 
-def _multiply(graph: Graph, source: str, weights: dict[str, Floats], peaks: Floats, rank: int) -> None:
+def _multiply(graph: Graph, source: str, weights: dict[str, Floats], seen: Floats) -> None:
     """Write the products of `source` with each weight, rounding `source` once for all of them."""
-    op = graph.op
+    op, is_matrix = graph.op, seen.ndim == 2
+    seen = seen.reshape(-1, seen.shape[-1])
+    peaks = np.abs(seen).max(axis=0)
     heaviest = np.max([np.abs(weight).max(axis=1) for weight in weights.values()], axis=0)
     smoothing = np.sqrt(np.maximum(peaks, 1e-3 * peaks.max() + 1e-9) / np.maximum(heaviest, 1e-5))
-    rows = op("Mul", source if rank == 2 else op("Flatten", source, axis=-1), 1 / smoothing)
-    largest = op("Max", op("ReduceMax", rows, [1]), op("Neg", op("ReduceMin", rows, [1])), np.array(1e-12, np.float32))
-    scales = op("Div", largest, np.array(_LARGEST_ACTIVATION, np.float32))
-    zero_points = op("Expand", _ZERO_POINT, op("Shape", rows, end=1))
-    rounded = op("QuantizeLinear", rows, op("Reshape", scales, [-1]), zero_points, axis=0)
+    zero = _zero_point(seen / smoothing)
+
+    rows = op("Mul", source if is_matrix else op("Flatten", source, axis=-1), 1 / smoothing)
+    above = op("Div", op("ReduceMax", rows, [1]), np.array(255 - zero, np.float32))
+    below = op("Div", op("ReduceMin", rows, [1]), np.array(-zero, np.float32))
+    scales = op("Max", above, below, np.array(1e-12, np.float32))
+    zeros = op("Expand", np.array(zero, np.uint8), op("Shape", rows, end=1))
+    rounded = op("QuantizeLinear", rows, op("Reshape", scales, [-1]), zeros, axis=0)
     for output, weight in weights.items():
         smoothed = weight * smoothing[:, None]
         steps = np.maximum(np.abs(smoothed).max(axis=0), 1e-12) / _LARGEST_WEIGHT
-        operands = (rounded, np.round(smoothed / steps).astype(np.int8), scales, steps, _ZERO_POINT)
-        product = op("MatMulIntegerToFloat", *operands, output=output if rank == 2 else None)
-        if rank != 2:
+        operands = (rounded, np.round(smoothed / steps).astype(np.int8), scales, steps, np.array(zero, np.uint8))
+        product = op("MatMulIntegerToFloat", *operands, output=output if is_matrix else None)
+        if not is_matrix:
             op("Reshape", product, op("Concat", op("Shape", source, end=-1), [-1], axis=0), output=output)
 
 
-def _peaks(
+def _zero_point(rows: Floats) -> int:
+    """Where zero lies in 0 to 255 for a typical row. After GELU little is negative, and that saves a bit."""
+    lowest, highest = rows.min(axis=1), rows.max(axis=1)
+    return int(np.clip(np.round(255 * np.median(-lowest / (highest - lowest + 1e-12))), 16, 240))
+
+
+def _observe(
     path: Path, names: list[str], spec: ModelSpec, samples: Sequence[Tokens], hardware: Hardware
-) -> dict[str, tuple[Floats, int]]:
-    """For each named value, the largest magnitude of each channel over the samples, and its rank."""
+) -> dict[str, Floats]:
+    """Rows that each named value holds on the samples, in an array of that value's rank."""
     model = onnx.load(path, load_external_data=False)
     model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names)
     with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".onnx") as watched:
         onnx.save_model(model, watched.name)
         engine = open_onnx(Path(watched.name), spec, hardware)
-    peaks: dict[str, tuple[Floats, int]] = {}
+    seen: dict[str, list[Floats]] = defaultdict(list)
     for tokens in samples:
         for name, values in zip(names, engine.session.run(names, engine.feed([tokens])), strict=True):
-            peak = np.abs(values).reshape(-1, values.shape[-1]).max(axis=0)
-            peaks[name] = (np.maximum(peak, peaks[name][0]) if name in peaks else peak, values.ndim)
-    return peaks
+            rows = values.reshape(-1, values.shape[-1])
+            # The first and last rows are always kept: special tokens hold the largest outliers.
+            kept = rows[np.linspace(0, len(rows) - 1, min(len(rows), _ROWS_PER_SAMPLE), dtype=int)]
+            seen[name].append(kept.reshape(len(kept), *[1] * (values.ndim - 2), -1))
+    return {name: np.concatenate(parts) for name, parts in seen.items()}

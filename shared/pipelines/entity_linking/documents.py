@@ -29,13 +29,14 @@ class Document:
         return self.metadata.get("aliases") or []
 
     @property
-    def definition(self) -> str:
-        return self.metadata.get("definition") or ""
+    def names(self) -> list[str]:
+        return [self.text, *self.aliases]
 
     @property
     def passage(self) -> str:
         """What the models read."""
-        return f"{self.text}: {self.definition}" if self.definition else self.text
+        definition = self.metadata.get("definition")
+        return f"{self.text}: {definition}" if definition else self.text
 
     def as_json(self) -> dict[str, Any]:
         return {"text": self.text, "id": self.id, "metadata": self.metadata}
@@ -109,7 +110,7 @@ def _metadata(value: Any) -> dict[str, Any]:
 
 
 class Documents:
-    """An archive's documents by row. They stay bytes until asked for, at a fifth of the memory of objects."""
+    """An archive's documents by row. They stay bytes until asked for, since objects take several times the memory."""
 
     def __init__(self, directory: Path) -> None:
         self._content = (directory / _FILE).read_bytes()

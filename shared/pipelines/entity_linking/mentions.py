@@ -1,16 +1,21 @@
-"""From a token classifier's logits to the mentions in a text."""
+"""Finding the mentions in a text with a token classifier."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import regex
 
 from ...errors import BuildError
-from ...tokens import Floats
+from ...tokenizer import Pieces, Tokenizer
+from ...tokens import Floats, Tokens
+from ..windows import DEFAULT_OVERLAP, windows
 from .words import Span
 
 _OUTSIDE = "O"
 _OPENS, _CLOSES = ("B", "S", "U"), ("E", "L", "S", "U")
+_SHOUTED = regex.compile(r"\b[\p{Lu}--İ]{5,}\b", regex.VERSION1)  # a small İ is two characters, which moves offsets
 
 
 @dataclass(frozen=True)
@@ -28,14 +33,35 @@ class Mention:
 def check_tags(tags: list[str]) -> None:
     if _OUTSIDE not in tags or len(tags) < 2:
         raise BuildError(
-            f"'model_name' must be a token classifier that tags names, with labels such as O, B-PER and I-PER; "
+            "'model_name' must be a token classifier that tags names, with labels such as O, B-PER and I-PER; "
             f"this one has {tags}"
         )
 
 
+def split(tokenizer: Tokenizer, text: str) -> Pieces:
+    """A cased model misses names in headlines and datelines, so capitals too long for initials are lowered."""
+    return tokenizer.split([_SHOUTED.sub(lambda word: word[0].capitalize(), text)])[0]
+
+
+def in_windows(tokenizer: Tokenizer, pieces: Pieces) -> list[Tokens]:
+    return [tokenizer.assemble(window) for window in windows(pieces, tokenizer.room())]
+
+
+def join_windows(inputs: Sequence[Tokens], outputs: Sequence[Floats]) -> Floats:
+    """One row per token of the text. Windows meet halfway through their overlap, so each token has context."""
+    own = [
+        output[[each is not None for each in tokens.sources]] for tokens, output in zip(inputs, outputs, strict=True)
+    ]
+    repeated = int(len(own[0]) * DEFAULT_OVERLAP)
+    half = repeated // 2
+    own[:-1] = [rows[: len(rows) - (repeated - half)] for rows in own[:-1]]
+    return np.concatenate([own[0], *(rows[half:] for rows in own[1:])])
+
+
 def tag_words(words: Sequence[Span], offsets: Sequence[Span], logits: Floats, tags: Sequence[str]) -> list[str]:
     """Each word takes the tag of its first token, the only one that such models are trained on."""
-    firsts = np.searchsorted([end for _, end in offsets], [start for start, _ in words], side="right")
+    ends = [end for _, end in offsets]
+    firsts = [bisect_right(ends, start) for start, _ in words]
     best = logits.argmax(axis=-1)
     return [
         tags[best[first]] if first < len(offsets) and offsets[first][0] < end else _OUTSIDE

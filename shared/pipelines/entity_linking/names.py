@@ -3,6 +3,7 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from enum import IntEnum
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from .documents import Document
 
 _FILE = "names.npz"
 _LONGEST_PART = 3
+_NEARLY = 0.88
+_LEGAL_FORMS = ("inc", "corp", "co", "ltd", "plc", "llc", "gmbh")
 _QUALIFIER = regex.compile(r"\s*(?:\(|,\s).*", regex.DOTALL)
 
 
@@ -20,19 +23,37 @@ class Match(IntEnum):
     """How a mention agrees with a document's names, from the weakest way to the strongest."""
 
     NONE = 0
-    PART = 1
+    SPELLING = 1
+    """Nearly one of its names: "Albert Einstien"."""
+    PART = 2
     """The first or last words of its title: "Lakers"."""
-    ALIAS = 2
-    SHORT_TITLE = 3
+    ALIAS = 3
+    SHORT_TITLE = 4
     """Its title without the qualifier: "Memphis" for "Memphis, Tennessee"."""
-    TITLE = 4
+    SHORTENED = 5
+    """Part or the initials of one of its names, which the same text gives in full."""
+    TITLE = 6
 
 
 def plain_words(name: str) -> tuple[str, ...]:
-    """A name without case, accents, punctuation or a leading "the"."""
+    """A name without case, accents, punctuation, a leading "the" or a company's legal form."""
     letters = regex.sub(r"[\p{Mn}.'’]", "", unicodedata.normalize("NFKD", name).casefold())
     words = tuple(regex.findall(r"\w+|[&+#]", letters))
-    return words[1:] if len(words) > 1 and words[0] == "the" else words
+    if len(words) > 1 and words[0] == "the":
+        words = words[1:]
+    return words[:-1] if len(words) > 1 and words[-1] in _LEGAL_FORMS else words
+
+
+def parts_of(words: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """The first and the last few words, which a name is shortened to."""
+    for length in range(1, min(len(words), _LONGEST_PART + 1)):
+        yield words[:length]
+        yield words[-length:]
+
+
+def is_spelt_like(name: str, document: Document) -> bool:
+    own = [" ".join(plain_words(each)) for each in document.names]
+    return bool(get_close_matches(" ".join(plain_words(name)), own, n=1, cutoff=_NEARLY))
 
 
 def _key(words: Iterable[str]) -> int:
@@ -43,9 +64,8 @@ def _key(words: Iterable[str]) -> int:
 def _names_of(document: Document) -> Iterator[tuple[tuple[str, ...], Match]]:
     """From the weakest to the strongest."""
     short = plain_words(_QUALIFIER.sub("", document.text))
-    for length in range(1, min(len(short), _LONGEST_PART + 1)):
-        yield short[:length], Match.PART
-        yield short[-length:], Match.PART
+    for part in parts_of(short):
+        yield part, Match.PART
     for alias in document.aliases:
         yield plain_words(alias), Match.ALIAS
     yield short, Match.SHORT_TITLE
@@ -70,7 +90,11 @@ class Names:
         np.savez(directory / _FILE, keys=table["keys"], rows=table["rows"], matches=table["matches"])
 
     def find(self, name: str) -> dict[int, Match]:
-        """By the document's row."""
-        key = _key(plain_words(name))
+        """By the document's row. A name that no document bears is tried without its middle initials."""
+        words = plain_words(name)
+        shorter = [word for at, word in enumerate(words) if len(word) > 1 or at in (0, len(words) - 1)]
+        return self._find(_key(words)) or self._find(_key(shorter))
+
+    def _find(self, key: int) -> dict[int, Match]:
         found = slice(self._keys.searchsorted(key), self._keys.searchsorted(key, side="right"))
         return dict(zip(self._rows[found].tolist(), map(Match, self._matches[found].tolist()), strict=True))

@@ -1,12 +1,10 @@
-"""Requests and replies in ReLiK's shapes."""
+"""Builds the round's four parts, and takes a request in ReLiK's shape through them."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, ClassVar
-
-import numpy as np
 
 from ... import fields
 from ...archive import MAIN_PART
@@ -14,25 +12,31 @@ from ...errors import InvalidField, TooLarge
 from ...spec import Head
 from ...tokens import Floats, Tokens
 from ..base import Job, Pipeline, Reply, Round, Route, Workshop, run_together
+from ..embedding import SentenceEncoder
 from .devices import open_part, require_device
-from .documents import NO_ENTITY, read_documents
-from .mentions import Mention, check_tags, find_mentions, tag_words
+from .documents import read_documents
+from .mentions import check_tags, find_mentions, in_windows, join_windows, split, tag_words
 from .reader import Reader, check_outputs
+from .reply import describe
+from .request import read_texts
 from .retriever import Retriever, build_index
 from .settings import ANNOTATION_TYPES, MOST_CANDIDATES, Settings
-from .topics import find_topics
+from .topics import Topic, find_topics
 from .vectors import Vectors
-from .words import find_words
+from .words import Span, find_words
 
 _RETRIEVER, _INDEX, _READER = "retriever", "index", "reader"
-_PART_LENGTH = 128
-"""Tokens for the retriever and the reader: a name, the words around it and a definition."""
+_READER_TOKENS = 128
+"""Enough for a title, a definition and the words around a mention."""
 _USUAL_TOP_K = 10
 
 
 @dataclass(frozen=True)
 class Passage:
     text: str
+    words: list[Span]
+    offsets: list[Span]
+    """Of the mention model's tokens."""
     windows: list[Tokens]
 
 
@@ -40,12 +44,12 @@ class Passage:
 class LinkingJob(Job):
     passages: list[Passage]
     top_k: int
-    counts_words: bool
+    annotation_type: str
 
     @property
     def size(self) -> int:
-        # Retrieving and reading cost about as much again as finding the mentions.
-        return 2 * super().size
+        # The mentions are not known yet, so allow for a text that is full of them, each with its candidates.
+        return super().size * (2 + self.top_k // 5)
 
 
 class EntityLinking(Pipeline[Settings, LinkingJob]):
@@ -61,16 +65,12 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
             Head.SEQUENCE,
             part=_READER,
             precision=settings.reader_precision,
-            max_length=_PART_LENGTH,
+            max_length=_READER_TOKENS,
             pairs=True,
             check=check_outputs,
         )
-        encoder = workshop.add_model(
-            settings.retriever,
-            Head.HIDDEN,
-            part=_RETRIEVER,
-            precision=settings.retriever_precision,
-            max_length=_PART_LENGTH,
+        encoder = SentenceEncoder.build(
+            workshop, settings.retriever, part=_RETRIEVER, precision=settings.retriever_precision
         )
         build_index(workshop, workshop.directory / _INDEX, encoder, documents)
 
@@ -81,74 +81,48 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
         index = round.directory / _INDEX
         vectors = Vectors(index, settings.index_precision, require_device(settings.index_device or "cpu"))
         self.model = open_part(round, MAIN_PART, settings.mention_device)
-        self._retriever = Retriever(index, open_part(round, _RETRIEVER, settings.retriever_device), vectors)
+        encoder = SentenceEncoder(open_part(round, _RETRIEVER, settings.retriever_device), round.directory / _RETRIEVER)
+        self._retriever = Retriever(index, encoder, vectors)
         self._reader = Reader(open_part(round, _READER, settings.reader_device), settings.min_score)
 
     def parse(self, body: Any, route: Route) -> LinkingJob:
         data = {"text": body} if isinstance(body, str | list) else body
-        fields.check_fields(data, ["text"])
+        name = fields.name_used(data, "text", "inputs") if isinstance(data, dict) else "text"
+        fields.check_fields(data, [name])
         fields.parameters(data, ())
         if fields.flag(data, "insight") or route.explain:
             raise InvalidField('"insight" explains a label or an answer, and entity linking has no insights')
-        if fields.flag(data, "is_split_into_words"):
-            raise InvalidField('"is_split_into_words" is not supported; join the words with spaces and send a string')
         top_k = fields.count(data, "top_k", MOST_CANDIDATES) or self.settings.top_k
         annotation_type = fields.choice(data, "annotation_type", ANNOTATION_TYPES) or self.settings.annotation_type
         passages, count = [], 0
-        for text in self._texts(data["text"]):
-            (pieces,) = self.model.tokenizer.split([text])
-            count += len(pieces)
+        for each in read_texts(data[name], name, self.limits, is_split=fields.flag(data, "is_split_into_words")):
+            pieces = split(self.model.tokenizer, each.text)
+            words = each.words or find_words(each.text)
+            count += max(len(pieces), len(words))  # a tokenizer drops some characters that the reply lists
             self.check_token_count(count)
-            room = self.model.tokenizer.room()
-            windows = [self.model.tokenizer.assemble(pieces[at : at + room]) for at in range(0, len(pieces), room)]
-            passages.append(Passage(text, windows))
+            passages.append(Passage(each.text, words, pieces.offsets, in_windows(self.model.tokenizer, pieces)))
         # Every candidate is in the reply, whose size a host limits.
         if count > (most := self.limits.tokens * _USUAL_TOP_K // top_k):
             raise TooLarge(f'with "top_k" {top_k}, a request may have {most:,} tokens; lower it, or send less text')
         inputs = [window for passage in passages for window in passage.windows]
-        return LinkingJob(inputs=inputs, passages=passages, top_k=top_k, counts_words=annotation_type == "word")
-
-    def _texts(self, value: Any) -> list[str]:
-        if not isinstance(value, list):
-            return [fields.text(value, "text", self.limits.characters)]
-        items = enumerate(fields.items(value, "text", self.limits.texts))
-        return [fields.text(text, f"text[{at}]", self.limits.characters, may_be_blank=True) for at, text in items]
+        return LinkingJob(inputs=inputs, passages=passages, top_k=top_k, annotation_type=annotation_type)
 
     def predict(self, jobs: Sequence[LinkingJob]) -> list[Reply]:
-        replies = []
-        for job, outputs in zip(jobs, run_together(self.model, jobs), strict=True):
-            logits = iter(outputs)
-            linked = [self._link(job, each, list(islice(logits, len(each.windows)))) for each in job.passages]
-            replies.append(linked if len(linked) > 1 else linked[0])
-        return replies
+        return [self._answer(job, logits) for job, logits in zip(jobs, run_together(self.model, jobs), strict=True)]
 
-    def _link(self, job: LinkingJob, passage: Passage, logits: list[Floats]) -> dict[str, Any]:
-        text, words = passage.text, find_words(passage.text)
-        tokens = [text[start:end] for start, end in words]
-        mentions = []
-        if logits:
-            own = [source is not None for window in passage.windows for source in window.sources]
-            offsets = np.array([offset for window in passage.windows for offset in window.offsets])[own].tolist()
-            tags = tag_words(words, offsets, np.concatenate(logits)[own], self.model.spec.labels)
-            mentions = find_mentions(text, words, tags)
-        topics = find_topics(text, words, mentions)
-        retrieved = self._retriever.retrieve(topics, job.top_k)
-        labels: dict[Mention, str] = {}
-        for topic, candidates in zip(topics, retrieved, strict=True):
-            document = self._reader.choose(topic, candidates)
-            labels |= dict.fromkeys(topic.mentions, document.text if document else NO_ENTITY)
-        spans = [
-            [each.first, each.last, labels[each], tokens[each.first : each.last]]
-            if job.counts_words
-            else [each.start, each.end, labels[each], each.text]
-            for each in mentions
+    def _answer(self, job: LinkingJob, logits: list[Floats]) -> Reply:
+        of_windows = iter(logits)
+        topics = [self._topics(each, list(islice(of_windows, len(each.windows)))) for each in job.passages]
+        # The topics of all texts go through each model together.
+        retrieved = self._retriever.retrieve(list(chain.from_iterable(topics)), job.top_k)
+        links = iter(self._reader.read(retrieved))
+        replies = [
+            describe(passage.text, passage.words, list(islice(links, len(own))), job.annotation_type)
+            for passage, own in zip(job.passages, topics, strict=True)
         ]
-        documents = {each.document.id: each.document.as_json() for candidates in retrieved for each in candidates}
-        return {
-            "text": text,
-            "tokens": tokens,
-            "spans": spans,
-            "triples": [],
-            "candidates": {"span": list(documents.values())},
-            "windows": None,
-        }
+        return replies if len(replies) > 1 else replies[0]
+
+    def _topics(self, passage: Passage, logits: list[Floats]) -> list[Topic]:
+        joined = join_windows(passage.windows, logits)
+        tags = tag_words(passage.words, passage.offsets, joined, self.model.spec.labels)
+        return find_topics(passage.text, passage.words, find_mentions(passage.text, passage.words, tags))

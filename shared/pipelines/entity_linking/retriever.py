@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ...model import Model
 from ...tokens import Floats
 from ..base import Workshop
+from ..embedding import SentenceEncoder
+from ..embedding.pooling import normalize
 from .documents import Document, Documents
-from .names import Match, Names
+from .names import Match, Names, is_spelt_like
 from .topics import Topic
 from .vectors import Vectors
 
@@ -22,39 +23,60 @@ class Candidate:
     document: Document
     match: Match
     similarity: float
+    """The cosine of the document and the topic in its context."""
 
 
-def embed(model: Model, texts: Sequence[str]) -> Floats:
-    outputs = model.run(model.tokenizer.encode_all([[text] for text in texts]))
-    vectors = np.stack([hidden.mean(axis=0) for hidden in outputs])
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    return vectors
+@dataclass(frozen=True)
+class Retrieved:
+    topic: Topic
+    candidates: list[Candidate]
+    """The best first."""
 
 
-def build_index(workshop: Workshop, directory: Path, model: Model, documents: Sequence[Document]) -> None:
+def build_index(workshop: Workshop, directory: Path, encoder: SentenceEncoder, documents: Sequence[Document]) -> None:
     directory.mkdir()
     Documents.save(directory, documents)
     Names.save(directory, documents)
-    starts = workshop.progress(range(0, len(documents), _EMBEDDED_AT_ONCE), f"Embedding {len(documents):,} documents")
-    lots = [embed(model, [each.passage for each in documents[at : at + _EMBEDDED_AT_ONCE]]) for at in starts]
+    passages = [each.passage for each in documents]
+    starts = workshop.progress(range(0, len(passages), _EMBEDDED_AT_ONCE), f"Embedding {len(passages):,} documents")
+    lots = [_embed(encoder, passages[at : at + _EMBEDDED_AT_ONCE], "document", "passage") for at in starts]
     Vectors.save(directory, np.concatenate(lots))
 
 
-class Retriever:
-    def __init__(self, directory: Path, model: Model, vectors: Vectors) -> None:
-        self._documents, self._names = Documents(directory), Names(directory)
-        self._model, self._vectors = model, vectors
+def _embed(encoder: SentenceEncoder, texts: Sequence[str], *prompt_names: str) -> Floats:
+    """With the first of those prompts that the model was saved with, as a retrieval model expects."""
+    name = next((name for name in prompt_names if encoder.stack.prompts.get(name)), None)
+    return normalize(encoder.encode(texts, encoder.prompt(name)))
 
-    def retrieve(self, topics: Sequence[Topic], top_k: int) -> list[list[Candidate]]:
-        """For each topic, its best `top_k`, the best first."""
+
+class Retriever:
+    def __init__(self, directory: Path, encoder: SentenceEncoder, vectors: Vectors) -> None:
+        self._documents, self._names = Documents(directory), Names(directory)
+        self._encoder, self._vectors = encoder, vectors
+
+    def retrieve(self, topics: Sequence[Topic], top_k: int) -> list[Retrieved]:
         if not topics:
             return []
-        queries = embed(self._model, [f"{topic.name}: {topic.context}" for topic in topics])
-        found = []
-        for topic, query, nearest in zip(topics, queries, self._vectors.nearest(queries, top_k), strict=True):
-            matches = dict.fromkeys(nearest, Match.NONE) | self._names.find(topic.name)
-            rows = sorted(matches)
-            similarities = dict(zip(rows, self._vectors.similarities(query, rows).tolist(), strict=True))
-            rows.sort(key=lambda row: (matches[row], similarities[row]), reverse=True)
-            found.append([Candidate(self._documents[row], matches[row], similarities[row]) for row in rows[:top_k]])
-        return found
+        queries = _embed(self._encoder, [f"{topic.name}: {topic.context}" for topic in topics], "query")
+        return [
+            Retrieved(topic, self._candidates(topic, query, nearest, top_k))
+            for topic, query, nearest in zip(topics, queries, self._vectors.nearest(queries, top_k), strict=True)
+        ]
+
+    def _candidates(self, topic: Topic, query: Floats, nearest: list[int], top_k: int) -> list[Candidate]:
+        matches = self._by_name(topic)
+        for row in nearest:
+            if row not in matches:
+                matches[row] = Match.SPELLING if is_spelt_like(topic.name, self._documents[row]) else Match.NONE
+        rows = sorted(matches)
+        similarities = dict(zip(rows, self._vectors.similarities(query, rows).tolist(), strict=True))
+        rows.sort(key=lambda row: (matches[row], similarities[row]), reverse=True)
+        return [Candidate(self._documents[row], matches[row], similarities[row]) for row in rows[:top_k]]
+
+    def _by_name(self, topic: Topic) -> dict[int, Match]:
+        matches = self._names.find(topic.name)
+        for name in topic.longer_names:
+            for row, match in self._names.find(name).items():
+                if match > Match.PART:
+                    matches[row] = max(matches.get(row, Match.NONE), Match.SHORTENED)
+        return matches

@@ -1,15 +1,22 @@
-"""Grouping the mentions that stand for one thing, so that it is looked up once and linked alike."""
+"""Grouping the mentions of a text that stand for one thing, so that it is looked up once and linked alike."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from .mentions import Mention
-from .names import plain_words
+from .names import parts_of, plain_words
 from .words import Span
+
+_Name: TypeAlias = tuple[str, ...]
 
 _CONTEXT_WORDS = 16
 """On each side of a mention."""
-_PERSON = ("PER", "PERSON")
+_MOST_CHARACTERS = 400
+"""Of a name, and on each side of its start. A word can be as long as the text."""
+_MOST_LONGER_NAMES = 4
+_PERSONS, _PLACES = ("PER", "PERSON"), ("LOC", "GPE", "LOCATION")
 
 
 @dataclass
@@ -19,26 +26,44 @@ class Topic:
     context: str
     """The words around the first mention by this name."""
     mentions: list[Mention] = field(default_factory=list)
+    longer_names: list[str] = field(default_factory=list)
+    """Other names in the text, of the same kind, that this one may be short for."""
 
 
 def find_topics(text: str, words: Sequence[Span], mentions: Sequence[Mention]) -> list[Topic]:
-    topics: dict[tuple[str, ...], Topic] = {}
-    full_names = _full_names(mentions)
+    topics: dict[tuple[_Name, str], Topic] = {}
+    people = _people(mentions)
     for mention in mentions:
-        name = plain_words(mention.text)
-        lead = full_names.get(name, mention)
-        around = words[max(lead.first - _CONTEXT_WORDS, 0) : lead.last + _CONTEXT_WORDS]
-        topic = Topic(lead.text, lead.kind, text[around[0][0] : around[-1][1]])
-        topics.setdefault(plain_words(lead.text), topic).mentions.append(mention)
+        # The classifier often takes a surname for a company. A place of that name is more likely another thing.
+        lead = mention if mention.kind in _PLACES else people.get(plain_words(mention.text), mention)
+        key = (plain_words(lead.text[:_MOST_CHARACTERS]), lead.kind)
+        if key not in topics:
+            topics[key] = Topic(lead.text[:_MOST_CHARACTERS], lead.kind, _context(text, words, lead))
+        topics[key].mentions.append(mention)
+    longer: dict[tuple[_Name, str], list[str]] = defaultdict(list)
+    for (name, kind), topic in topics.items():
+        for short in set(_short_forms(name)):
+            longer[short, kind].append(topic.name)
+    for key, topic in topics.items():
+        topic.longer_names = longer[key][:_MOST_LONGER_NAMES]
     return list(topics.values())
 
 
-def _full_names(mentions: Sequence[Mention]) -> dict[tuple[str, ...], Mention]:
-    """Writers give a person's name in full once, then the first or the last part of it."""
-    found: dict[tuple[str, ...], Mention] = {}
-    for mention in mentions:
-        name = plain_words(mention.text)
-        if mention.kind in _PERSON and len(name) > 1:
-            for short in (name[:1], name[-1:]):
-                found.setdefault(short, mention)
-    return found
+def _people(mentions: Sequence[Mention]) -> dict[_Name, Mention]:
+    """Writers give a person's name in full once, and then its last or first word. A surname has the first claim."""
+    full = [(name, each) for each in mentions if each.kind in _PERSONS and len(name := plain_words(each.text)) > 1]
+    first_names = {name[:1]: mention for name, mention in reversed(full)}
+    return first_names | {name[-1:]: mention for name, mention in reversed(full)}
+
+
+def _short_forms(name: _Name) -> Iterator[_Name]:
+    yield from parts_of(name)
+    if len(name) > 1:
+        yield ("".join(word[0] for word in name),)
+        yield ("".join(word[0] for word in name if word not in ("of", "and", "for", "the", "&")),)
+
+
+def _context(text: str, words: Sequence[Span], mention: Mention) -> str:
+    around = words[max(mention.first - _CONTEXT_WORDS, 0) : mention.last + _CONTEXT_WORDS]
+    start = max(around[0][0], mention.start - _MOST_CHARACTERS)
+    return text[start : min(around[-1][1], mention.start + _MOST_CHARACTERS)]

@@ -9,6 +9,7 @@ Span: TypeAlias = tuple[int, int]
 _LETTER = r"[\w--[\p{Han}\p{Hiragana}]]"  # these scripts put no space between words
 _WORD = regex.compile(
     rf"""(?:\p{{L}}\.){{2,}}(?!\w)                         # U.S.
+       | \p{{Lu}}\p{{Ll}}{{1,4}}\.(?=,|\ [-–—\p{{Ll}}])   # Calif. or Inc., where the sentence plainly goes on
        | {_LETTER}+ (?:['’](?![sS]\b){_LETTER}+)*          # O'Neal, but not the possessive
        | ['’][sS]\b
        | (?=\S)\X""",

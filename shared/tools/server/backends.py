@@ -1,18 +1,20 @@
 """The hosts that `serve` can start. Those that are extras are imported only when chosen."""
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from typing import Protocol
 
-from ...errors import MissingExtra
+from ...errors import ConfigError, MissingExtra
 from ..project import RoundFolder
 from .address import Address
 from .launch import Launch
 from .torchserve import TorchServe
 
-BACKENDS = ("torchserve", "fastapi")
 _FRONT = ("fastapi", "prometheus_client", "uvicorn")
+_NEEDS = {"torchserve": (), "fastapi": _FRONT, "ray": ("ray", *_FRONT)}
+BACKENDS = tuple(_NEEDS)
 
 
 class Backend(Protocol):
@@ -21,11 +23,21 @@ class Backend(Protocol):
     def wait(self) -> None: ...
 
 
-def open_backend(name: str, launch: Launch) -> Backend:
-    if name == "torchserve":
-        return TorchServe(launch)
-    if not all(map(find_spec, _FRONT)):
+def open_backend(name: str, launch: Launch, ray_address: str | None = None) -> Backend:
+    if ray_address and name != "ray":
+        raise ConfigError("--ray-address needs --backend ray")
+    if not all(map(find_spec, _NEEDS[name])):
         raise MissingExtra(f"--backend {name}", name)
-    from .asgi.pool import FastApi
+    if name == "fastapi":
+        from .asgi.pool import FastApi
 
-    return FastApi(launch)
+        return FastApi(launch)
+    if name == "ray":
+        from .asgi.ray_cluster import set_variables
+
+        address = ray_address or os.environ.get("RAY_ADDRESS") or None
+        set_variables(address)
+        from .asgi.ray_serve import RayServe
+
+        return RayServe(launch, address)
+    return TorchServe(launch)

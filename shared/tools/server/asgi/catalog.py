@@ -11,10 +11,11 @@ from pathlib import Path
 
 from ....archive import Record
 from ....config import CONFIG_FILE, RoundConfig
-from ....errors import NotFound, Overloaded
+from ....errors import NotFound, Overloaded, ServerError
 from ....fields import quoted
 from ....service import Request, Response
 
+_START_SECONDS = 600
 DRAIN_SECONDS = 30
 """How long open requests may take once their round, or the server, is told to stop."""
 
@@ -39,8 +40,7 @@ class Served(ABC):
         self._open = 0
 
     @abstractmethod
-    async def start(self, workers: int) -> None:
-        """Return once the round can answer, or raise a ServerError with the true cause."""
+    async def _start(self, workers: int) -> None: ...
 
     @abstractmethod
     async def stop(self) -> None:
@@ -52,6 +52,13 @@ class Served(ABC):
     @abstractmethod
     async def _answer(self, request: Request) -> Response:
         """Cancelling this stops the work."""
+
+    async def start(self, workers: int) -> None:
+        """Return once the round can answer, or raise a ServerError with the true cause."""
+        try:
+            await asyncio.wait_for(self._start(workers), _START_SECONDS)
+        except TimeoutError:
+            raise ServerError(f"{self.record.name} was not ready after {_START_SECONDS} seconds") from None
 
     async def answer(self, request: Request) -> Response:
         if self._open >= self._capacity:

@@ -31,7 +31,6 @@ from .inference import Inference
 from .management import Management
 from .metrics import Metrics
 
-_START_SECONDS = 600
 _KEEP_ALIVE_SECONDS = 75  # longer than the usual gateway's 60, so that the gateway closes first
 
 
@@ -83,11 +82,9 @@ class Front(ABC):
         raise ServerError(f"{self.title} stopped by itself; see {self._launch.log}")
 
     def _await_loaded(self) -> None:
-        futures.wait([self._loaded, self._finished], _START_SECONDS, futures.FIRST_COMPLETED)
+        futures.wait([self._loaded, self._finished], return_when=futures.FIRST_COMPLETED)
         if self._finished.done():
             self.wait()
-        if not self._loaded.done():
-            raise ServerError(f"{self.title} was not ready after {_START_SECONDS} seconds; see {self._launch.log}")
         self._loaded.result()
 
     async def _serve(self, sockets: list[socket.socket]) -> None:

@@ -87,7 +87,7 @@ class _Pool(Served):
         self._links: dict[int, _Link] = {}
         self._keepers: list[asyncio.Task[None]] = []
 
-    async def start(self, workers: int) -> None:
+    async def _start(self, workers: int) -> None:
         loaded = [asyncio.get_running_loop().create_future() for _ in range(workers)]
         self._keepers = [asyncio.create_task(self._keep(slot, each)) for slot, each in enumerate(loaded)]
         await asyncio.gather(*loaded)

@@ -1,0 +1,171 @@
+"""Each round as a Ray Serve deployment. Ray batches, routes, scales and replaces the replicas."""
+
+import asyncio
+import re
+import socket
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import ray
+from ray import serve
+from ray.exceptions import RayError, RayTaskError
+from ray.serve.exceptions import RayServeException
+from ray.serve.handle import DeploymentHandle
+from ray.serve.schema import ApplicationStatus, ApplicationStatusOverview
+
+from ....archive import scratch_directory
+from ....cpus import threads_per_worker
+from ....errors import ConfigError, Overloaded, ServerError
+from ....keys import Key, Keyring
+from ....pipelines import pipeline_for
+from ....service import Request, Response
+from ....service.service import as_request_error
+from ...terminal import say
+from ..launch import Launch
+from ..properties import listeners
+from . import ray_cluster
+from .catalog import DRAIN_SECONDS, Served, WorkerState
+from .front import Front
+from .metrics import Metrics
+from .ray_replica import Parcel, Replica
+from .ray_settings import Scale, variables_for_replicas
+from .worker import BATCH_SIZE
+
+_PIECE_BYTES = 64 * 2**20
+_TRIES = 3
+_OPEN_REQUESTS_PER_REPLICA = 4
+"""Above this on average, Ray adds replicas. On a CPU, a longer queue adds delay and little throughput."""
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class _Cluster:
+    prefix: str
+    """Of application names. Two servers may share a cluster, and one replaces what it left when it was killed."""
+    scale: Scale
+    scratch: Path | None
+    """Set for a private cluster, whose replicas share this machine."""
+    control: Executor
+    """One thread for Ray's blocking calls, which keeps a delete behind its deploy."""
+
+
+class RayServe(Front):
+    title = "Ray Serve"
+
+    def __init__(self, launch: Launch, address: str | None) -> None:
+        super().__init__(launch)
+        self._ray_address, self._scale = address, Scale.from_environment()
+        if address:
+            ray_cluster.check_address(address)
+
+    def _prepare(self, stack: ExitStack) -> None:
+        scratch = Path(stack.enter_context(scratch_directory()))
+        stack.enter_context(ray_cluster.connected(self._ray_address, scratch))
+        if not self._ray_address and self._scale.gpus > ray.cluster_resources().get("GPU", 0):
+            raise ConfigError(f"NUM_GPUS is {self._scale.gpus:g}, more than Ray finds on this machine; lower it")
+        prefix = f"roundserve-{socket.gethostname()}-{listeners(self._launch.properties)[0][1]}"
+        control = stack.enter_context(ThreadPoolExecutor(1, "ray"))
+        self._cluster = _Cluster(prefix, self._scale, None if self._ray_address else scratch, control)
+
+    def _open(self, archive: Path) -> Served:
+        return _Deployment(archive, self._capacity, self._metrics, self._cluster)
+
+
+class _Deployment(Served):
+    """It has an application to itself, so that adding or removing a round touches no other."""
+
+    def __init__(self, archive: Path, capacity: int, metrics: Metrics, cluster: _Cluster) -> None:
+        super().__init__(archive, capacity)
+        self._metrics, self._cluster = metrics, cluster
+        self._name = f"{cluster.prefix}-{self.task}-{self.version}"
+        self._keyring = Keyring(self.task, self.record.round_id) if pipeline_for(self.record.mode).signs else None
+        self._handle: DeploymentHandle[Any] | None = None
+
+    async def _start(self, workers: int) -> None:
+        handle = await self._control(partial(self._deploy, workers))
+        told = ""
+        while (status := await self._status()) and status.status != ApplicationStatus.RUNNING:
+            message = "".join(each.message for each in status.deployments.values()) or status.message
+            if status.status == ApplicationStatus.DEPLOY_FAILED:
+                causes = re.findall(r"ServerError: (.*)", message)
+                raise ServerError(f"{self.record.name} did not load: {causes[-1] if causes else message}")
+            if "to be scheduled" in message and not told:
+                say(told := f"{self.record.name} waits for a node with room: {message}")
+            await asyncio.sleep(0.25)
+        self._handle = handle
+
+    async def stop(self) -> None:
+        with suppress(RayError, RayServeException, TimeoutError):  # the cluster may have gone first
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await self._control(partial(serve.delete, self._name, _blocking=False))
+                while await self._status():
+                    await asyncio.sleep(0.1)
+
+    async def workers(self) -> list[WorkerState]:
+        status = await self._status() if self._handle else None
+        counts = [each.replica_states for each in status.deployments.values()] if status else []
+        states = [state for each in counts for state, count in each.items() for _ in range(count)]
+        return [WorkerState(str(number), state == "RUNNING") for number, state in enumerate(states)]
+
+    async def _answer(self, request: Request) -> Response:
+        if self._handle is None:
+            raise Overloaded(f"{self.record.name} is starting; try again shortly")
+        for _ in range(_TRIES):  # a request changes nothing, so another replica may take it over
+            try:
+                pending = self._handle.remote(request, self._key())
+                response: Response
+                response, readings = await pending
+            except asyncio.CancelledError:
+                pending.cancel()
+                raise
+            except (RayTaskError, ConfigError) as error:
+                raise as_request_error(error) from None
+            except (RayError, RayServeException):
+                continue
+            self._metrics.record(readings)
+            return response
+        raise Overloaded(f"no replica of {self.record.name} answered; try again shortly")
+
+    def _key(self) -> Key | None:
+        return self._keyring.signing_key() if self._keyring else None
+
+    async def _control(self, call: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._cluster.control.submit(call))
+
+    async def _status(self) -> ApplicationStatusOverview | None:
+        return (await self._control(serve.status)).applications.get(self._name)
+
+    def _deploy(self, workers: int) -> DeploymentHandle[Any]:
+        scale, scratch, limits = self._cluster.scale, self._cluster.scratch, self.config.limits
+        least, most = scale.replicas(workers)
+        variables = variables_for_replicas()
+        if scratch:  # rounds share the CPUs, as on the other hosts; on a cluster, Ray sets the threads from NUM_CPUS
+            variables |= {"TORCH_NUM_THREADS": str(threads_per_worker(most)), "TMPDIR": str(scratch)}
+        with self.archive.open("rb") as file:
+            pieces = [ray.put(piece) for piece in iter(partial(file.read, _PIECE_BYTES), b"")]
+        device = "cuda" if scale.gpus else "cpu"
+        parcel = Parcel(self.archive.name, pieces, ray.put(self._key()), device, variables, private=bool(scratch))
+        deployment = serve.deployment(
+            Replica,
+            name=f"{self.task}-{self.version}",
+            ray_actor_options={"num_cpus": 0 if scratch else scale.cpus, "num_gpus": scale.gpus},
+            autoscaling_config={
+                "min_replicas": least,
+                "max_replicas": most,
+                "target_ongoing_requests": _OPEN_REQUESTS_PER_REPLICA,
+                "upscale_delay_s": 5,
+            },
+            # Slow requests hold their places while they wait, and must leave some for quick ones.
+            max_ongoing_requests=limits.queued_insights + limits.queued_bulk + BATCH_SIZE,
+            max_constructor_retry_count=3,
+            graceful_shutdown_wait_loop_s=0.1,
+            logging_config={"enable_access_log": False},
+        )
+        target = serve.RunTarget(deployment.bind(parcel), name=self._name, route_prefix=None)
+        return serve.run_many([target], wait_for_applications_running=False)[0]

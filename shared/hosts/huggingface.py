@@ -1,0 +1,43 @@
+"""A custom handler for Hugging Face Inference Endpoints."""
+
+import json
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from ..errors import RoundserveError
+from ..pipelines.sequence_classification import Classification
+from ..service import Request
+from .exported import ExportedService, as_body
+
+_BULK_KEYS = {"text", "text_pair"}
+
+
+class Refused(RoundserveError):
+    """An endpoint sends any exception as a 400 with its text, so the text is the whole error, in JSON."""
+
+
+class EndpointHandler:
+    def __init__(self, path: str = "") -> None:
+        self._service = ExportedService(Path(path) if path else Path(__file__).parents[2])
+        self._one_at_a_time = Lock()  # two insights must not share a model
+
+    def __call__(self, data: Any) -> Any:
+        with self._one_at_a_time:
+            (response,) = self._service.answer([Request(as_body(self._unwrapped(data)))])
+        if response.status != 200:
+            raise Refused(response.body.decode())
+        return json.loads(response.body)
+
+    def _unwrapped(self, data: Any) -> Any:
+        """An endpoint passes on only bodies that have "inputs", so every request travels in that field."""
+        if not isinstance(data, dict) or "inputs" not in data:
+            return data
+        pipeline, inputs = self._service.pipeline, data["inputs"]
+        if isinstance(pipeline, Classification) and (not isinstance(inputs, dict) or inputs.keys() <= _BULK_KEYS):
+            return data  # the bulk shape is the endpoint's own
+        # Hugging Face's client adds empty "parameters", which the caller would not know to verify.
+        others = {name: value for name, value in data.items() if name != "inputs" and (name != "parameters" or value)}
+        if isinstance(inputs, dict):
+            return others | inputs
+        return {next(iter(pipeline.example)): inputs} | others if pipeline.takes_plain_text else data

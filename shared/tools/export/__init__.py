@@ -1,0 +1,1 @@
+"""A round as a folder that a serverless platform runs."""

@@ -1,0 +1,216 @@
+"""The exported folders, and what their handlers do beyond the wire contract."""
+
+import base64
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+
+import pytest
+
+from shared.errors import ArchiveError, ConfigError
+from shared.hosts.aws_lambda import MAX_REPLY_BYTES, LambdaHandler
+from shared.hosts.huggingface import EndpointHandler, Refused
+from shared.tools.export.folder import PLATFORMS, export
+from shared.verification import verify
+from tests.conformance.hosts import Runtime
+from tests.support.checkpoints import Reference
+from tests.support.projects import HANDLER, SECRET, add_round
+from tests.support.servers import roundserve
+
+REQUEST = {"hypothesis": "It is a good day"}
+BODY = json.dumps(REQUEST)
+
+
+def exported(round, platform="lambda", **options):
+    folder = round.root / "-".join([round.task, platform, *options])
+    export(round, PLATFORMS[platform], folder, **options)
+    return folder
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def url_event(path, body, method="POST", **headers):
+    context = {"http": {"method": method}}
+    return {"version": "2.0", "rawPath": path, "requestContext": context, "headers": headers, "body": body}
+
+
+@pytest.fixture(scope="module")
+def sentiment(module_project, checkpoint):
+    return add_round(module_project, "sentiment/r1", checkpoint("bert"))
+
+
+@pytest.fixture(scope="module")
+def expected(checkpoint):
+    return pytest.approx(Reference(checkpoint("bert")).prob(REQUEST["hypothesis"]), abs=1e-5)
+
+
+@pytest.fixture(scope="module")
+def folder(sentiment):
+    done = roundserve(sentiment.root, "export", "sentiment", "--for", "lambda", "--out", "new/out")
+    assert (done.returncode, done.stdout) == (0, "new/out\n"), done.stderr
+    assert "ROUNDSERVE_SECRET" in done.stderr
+    return sentiment.root / "new/out"
+
+
+@pytest.fixture(scope="module")
+def handler(folder):
+    return LambdaHandler(folder)
+
+
+@pytest.fixture(scope="module")
+def embed_folder(module_project, checkpoint):
+    encoder = checkpoint("bert", "hidden", hidden_size=384, num_hidden_layers=1)
+    return exported(add_round(module_project, "embed/r1", encoder, mode="embedding"))
+
+
+def test_an_onnx_round_runs_from_its_requirements_alone_and_writes_nothing(folder, expected, tmp_path):
+    venv.create(tmp_path / "venv", symlinks=True)
+    python, home = tmp_path / "venv/bin/python", tmp_path / "home"
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", "-r", folder / "requirements.txt"], check=True)
+    installed = subprocess.check_output([*pip, "freeze"], text=True).lower().replace("_", "-").split()
+    home.mkdir()
+    before = files_in(folder)
+
+    with Runtime("lambda", folder, python, {"HOME": str(home), "ROUNDSERVE_SECRET": "from-the-function"}) as runtime:
+        reply = json.loads(runtime.call(url_event("/", BODY))["result"]["body"])
+        insight = runtime.call(REQUEST | {"insight": True})["result"]
+
+    assert sorted(installed) == sorted((folder / "requirements.txt").read_text().split()), "everything is pinned"
+    assert not [each for each in installed if each.startswith(("torch", "transformers"))]
+    assert verify(REQUEST, reply, task="sentiment", round_id=1, secret="from-the-function")["prob"] == expected
+    assert insight["code"] == 422
+    assert "add --insights" in insight["message"]
+    assert (files_in(folder), files_in(home)) == (before, {})
+
+
+def test_the_folder_holds_no_secret_and_does_not_start_without_one(folder, monkeypatch, tmp_path):
+    assert not [path for path, content in files_in(folder).items() if SECRET.encode() in content]
+    monkeypatch.setitem(os.environ, "ROUNDSERVE_SECRETS_FILE", str(tmp_path / "absent"))
+    with pytest.raises(ConfigError, match="ROUNDSERVE_SECRET_SENTIMENT_R1"):
+        LambdaHandler(folder)
+
+
+def test_the_handler_may_be_edited_but_the_model_may_not(folder, tmp_path, expected):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    (copy / "handler.py").write_text("# edited")
+    assert LambdaHandler(copy)(REQUEST)["prob"] == expected
+    (copy / "tokenizer.json").write_text("{}")
+    with pytest.raises(ArchiveError, match="damaged or altered"):
+        LambdaHandler(copy)
+
+
+def test_insights_add_the_weights_and_torch_for_cpus(sentiment, folder):
+    full = exported(sentiment, insights=True)
+    lines = (full / "requirements.txt").read_text().splitlines()
+    assert [(each / "model.safetensors").exists() for each in (folder, full)] == [False, True]
+    assert {"captum", "transformers"} <= {line.partition("==")[0] for line in lines}
+    assert next(line for line in lines if line.startswith("torch==")).endswith("+cpu")
+    assert 'CMD ["handler.handler"]' in (full / "Dockerfile").read_text()
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"httpMethod": "POST", "path": "/score", "headers": None, "body": BODY, "requestContext": {}},
+        {"httpMethod": "POST", "path": "/predictions/sentiment/", "headers": {"Content-Type": None}, "body": BODY},
+        url_event("/prod/predictions/sentiment/r1", BODY),
+        url_event("/", base64.b64encode(BODY.encode()).decode()) | {"isBase64Encoded": True},
+        {"body": BODY},
+        {"body": REQUEST},
+    ],
+    ids=["v1", "v1 by route", "v2 with a stage", "function URL", "test event", "parsed body"],
+)
+def test_every_kind_of_http_event(handler, expected, event):
+    result = handler(event)
+    assert (result["statusCode"], result["isBase64Encoded"]) == (200, False)
+    assert result["headers"] == {"Content-Type": "application/json", "Roundserve-Round": "sentiment/r1"}
+    assert verify(REQUEST, json.loads(result["body"]), task="sentiment", round_id=1)["prob"] == expected
+
+
+@pytest.mark.parametrize(
+    ("event", "status", "named"),
+    [
+        ({"httpMethod": "POST", "headers": {"Content-Type": "application/json"}}, 400, "JSON"),
+        (url_event("/", None), 422, "empty"),
+        (url_event("/", "not base64!") | {"isBase64Encoded": True}, 400, "base64"),
+        (url_event("/", "tea \ud83c"), 400, "UTF-8"),
+        (url_event("/", None, "GET"), 405, "POST"),
+        (url_event("/predictions/sentiment/r2", BODY), 404, "this function has sentiment/r1"),
+        (url_event("/explanations", BODY), 422, "--insights"),
+    ],
+)
+def test_an_error_is_a_status_code(handler, event, status, named):
+    result = handler(event)
+    assert result["statusCode"] == status
+    assert named in json.loads(result["body"])["message"]
+
+
+def test_a_direct_invocation_gets_the_reply_or_the_error_itself(handler, expected):
+    assert handler(REQUEST | {"body": "an unknown field"})["prob"] == expected
+    assert handler(REQUEST["hypothesis"])["prob"] == expected
+    assert [handler(event)["code"] for event in ({}, None, {"hypothesis": "tea \ud83c"})] == [422] * 3
+    assert handler(url_event("/prod/ping", None, "GET"))["statusCode"] == 200
+
+
+def test_a_reply_past_lambdas_limit_is_compressed_or_else_refused(embed_folder):
+    embed = LambdaHandler(embed_folder)
+    request = {"crid": 7, "sentences": [str(number) for number in range(2048)]}
+    body = json.dumps(request)
+
+    packed = embed(url_event("/", body, **{"accept-encoding": "gzip, br"}))
+    as_openai = embed(url_event("/v1/embeddings", json.dumps({"input": request["sentences"]})))
+
+    assert (packed["headers"]["Content-Encoding"], packed["isBase64Encoded"]) == ("gzip", True)
+    assert len(json.dumps(packed)) <= MAX_REPLY_BYTES
+    reply = json.loads(gzip.decompress(base64.b64decode(packed["body"])))
+    assert (reply["crid"], len(reply["sentence_embeddings"])) == (7, 2048)
+    assert embed(url_event("/", body))["statusCode"] == embed(request)["code"] == as_openai["statusCode"] == 413
+    assert "fewer texts" in json.loads(as_openai["body"])["error"]["message"]
+
+
+def test_an_endpoint_takes_each_request_in_inputs(sentiment, embed_folder, expected):
+    folder = exported(sentiment, "huggingface")
+    classify, embed = EndpointHandler(str(folder)), EndpointHandler(str(embed_folder))
+
+    for body in (REQUEST, {"inputs": REQUEST}, {"inputs": REQUEST, "parameters": {}}):
+        assert verify(REQUEST, classify(body), task="sentiment", round_id=1)["prob"] == expected
+    assert [each["score"] for each in classify({"inputs": REQUEST["hypothesis"]})[0]] == expected
+    assert embed({"inputs": ["a"], "dimensions": 3}) == embed({"inputs": {"sentences": ["a"], "dimensions": 3}})
+    with pytest.raises(Refused, match=r'"code":422.*top_k'):
+        embed({"inputs": "a", "parameters": {"top_k": 1}})
+    lines = (folder / "requirements.txt").read_text().split()
+    assert "tokenizers" in lines, "the endpoint's own version must stay"
+    assert any(line.startswith("onnxruntime==") for line in lines)
+
+
+@pytest.mark.parametrize("code", [HANDLER + "    def postprocess(self, data): ...\n", "def handle(data, context): ..."])
+def test_a_round_with_its_own_code_is_refused_by_name_before_it_is_built(project, code):
+    round = add_round(project, "custom/r3", "unread", handler=code)
+    with pytest.raises(ConfigError, match="custom/r3 has code of its own"):
+        export(round, PLATFORMS["lambda"], project.root / "out")
+    assert not (project.root / "out").exists()
+
+
+def test_a_folder_in_use_is_left_alone(sentiment, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for out in (tmp_path, tmp_path / "notes.txt"):
+        with pytest.raises(ConfigError, match="not an empty folder"):
+            export(sentiment, PLATFORMS["lambda"], out)
+    assert files_in(tmp_path) == {tmp_path / "notes.txt": b"mine"}
+
+
+def test_a_failed_export_leaves_nothing(module_project, embed_folder, tmp_path):
+    round = module_project.round("embed")
+    with pytest.raises(ConfigError, match="gives no insights"):
+        export(round, PLATFORMS["lambda"], tmp_path, insights=True)
+    round.archive.write_bytes(round.archive.read_bytes().replace(b"WordPiece", b"WordPeace"))
+    with pytest.raises(ArchiveError, match="damaged"):
+        export(round, PLATFORMS["lambda"], tmp_path)
+    assert not list(tmp_path.iterdir())

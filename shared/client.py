@@ -103,7 +103,9 @@ class _NoRedirects(HTTPRedirectHandler):
 
 def call(method: str, url: str, token: str | None, body: bytes | None, timeout: float) -> tuple[int, bytes]:
     """One HTTP exchange. Neither a proxy from the environment nor a redirect's target gets the token or the text."""
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    if body is not None:  # given this header, TorchServe's management API ignores the query
+        headers["Content-Type"] = "application/json"
     if token and not (token.isascii() and token.isprintable()):  # http.client's own error would quote it
         raise ConfigError("the token holds a line break or another character that no token has")
     opener = build_opener(ProxyHandler({}), _NoRedirects)

@@ -1,7 +1,9 @@
 """Making a round current: first prove it wherever it will run, then record it, then switch."""
 
 import json
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -19,7 +21,8 @@ from .project import Project, RoundFolder
 from .server.address import Address
 from .server.launch import probe
 from .server.properties import write_store_properties
-from .terminal import say, working
+from .server.torchserve import first_exception
+from .terminal import printable, say, working
 
 
 def promote(project: Project, round: RoundFolder, *, reload: bool = False) -> list[Address]:
@@ -55,25 +58,26 @@ def _servers_for(project: Project, task: str) -> list[Address]:
 
 def _prepare(server: Address, round: RoundFolder, *, reload: bool) -> None:
     """Afterwards the server runs the round's archive, and has had an answer from it."""
-    if description := server.loaded(round.task).get(round.version):
-        if not _runs_another_build(server, round, description):
-            probe(server, round)
-            return
-        if not reload:
+    description = server.loaded(round.task).get(round.version)
+    if description and not reload:
+        if _runs_another_build(server, round, description):
             raise ServerError(
                 f"{server.url} runs an older build of {round.name} than {round.archive.name}. Pass --reload to "
                 "replace it; requests for that round fail while it loads. A new round would drop none."
             )
+        probe(server, round)
+        return
+    if description:
         if Record.load(round.archive).handler == "standard":
             _probe_in_process(round)  # the old build cannot be brought back
         _change(server, round, "DELETE", f"models/{round.name}")
     query = {"url": round.archive.name, "initial_workers": round.config().workers, "synchronous": "true"}
-    with working(f"Loading {round.name} on {server.url}"):
-        _change(server, round, "POST", f"models?{urlencode(query)}")
     try:
+        with working(f"Loading {round.name} on {server.url}"), _with_logged_cause(server):
+            _change(server, round, "POST", f"models?{urlencode(query)}")
         probe(server, round)
     except ServerError:
-        server.manage("DELETE", f"models/{round.name}")
+        server.manage("DELETE", f"models/{round.name}")  # TorchServe may keep even a round that did not load
         raise
 
 
@@ -88,7 +92,21 @@ def _change(server: Address, round: RoundFolder, method: str, path: str) -> None
     if status == 403:
         raise ServerError(f"{server.url} cannot unload its current round; promote another first, or restart it")
     if status != 200:
-        raise ServerError(f"{server.url} did not load {round.name}: {message_of(reply)}. Its log has the cause.")
+        raise ServerError(f"{server.url} did not load {round.name}: {message_of(reply)}")
+
+
+@contextmanager
+def _with_logged_cause(server: Address) -> Iterator[None]:
+    """TorchServe answers only that the workers did not start."""
+    log = Path(server.log) if server.log and Path(server.log).is_file() else None
+    start = log.stat().st_size if log else 0
+    try:
+        yield
+    except ServerError as error:
+        time.sleep(0.5)  # the traceback follows the answer
+        if log and (cause := first_exception(log.read_bytes()[start:].decode(errors="replace"))):
+            raise ServerError(f"{error}\n{printable(cause)}\nThe whole log is {log}") from None
+        raise
 
 
 def _runs_another_build(server: Address, round: RoundFolder, description: dict[str, Any]) -> bool:

@@ -31,7 +31,7 @@ from tests.support.servers import Server, free_ports, serving
 pytestmark = pytest.mark.server
 LABELS = ("très bon", "1 star, or 2|3")
 BODY = {"text": "The soup was cold."}
-FAILS_TO_LOAD = HANDLER + "\n    def initialize(self, context):\n        raise RuntimeError('no')\n"
+FAILS_TO_LOAD = HANDLER + "\n    def initialize(self, context):\n        raise RuntimeError('no tea')\n"
 FAILS_TO_ANSWER = HANDLER + "\n    def inference(self, data):\n        raise RuntimeError('no')\n"
 
 
@@ -108,7 +108,9 @@ def test_promotion_and_rollback_under_load(live, run, models):
     assert all(first[key] == second[key] for key in ("batchSize", "maxBatchDelay", "continuousBatching"))
 
 
-@pytest.mark.parametrize(("handler", "cause"), [(FAILS_TO_LOAD, "did not load"), (FAILS_TO_ANSWER, "with 500")])
+@pytest.mark.parametrize(
+    ("handler", "cause"), [(FAILS_TO_LOAD, "no tea"), (FAILS_TO_ANSWER, "with 500")], ids=["load", "answer"]
+)
 def test_a_round_that_fails_is_not_promoted(live, run, models, handler, cause):
     project, server = live
     project.set_current(project.round("s/r1"))
@@ -140,6 +142,14 @@ def test_the_model_api_needs_its_token_and_fetches_nothing(live, tmp_path):
     for url in (outside.as_uri(), f"{address.metrics_url}/own.mar"):
         assert b"does not match any allowed" in address.manage("POST", f"models?url={url}")[1]
     assert call("POST", f"{address.management_url}/models?url=s-r1.mar", address.token, None, 60)[0] == 400
+
+
+def test_no_server_switches_unless_all_can(live, run, models):
+    project, server = live
+    add_round(project, "s/r8", models[1], save_mode="pretrained")
+    with serving(project, "s/r1", "--no-auth") as open_server:
+        assert "without tokens loads nothing" in run(project, "promote", "s/r8", status=1)
+        assert current(server) == current(open_server) == "s/r1"
 
 
 def test_rotation_under_load(live, run):

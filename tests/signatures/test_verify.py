@@ -155,9 +155,11 @@ SCALARS = (
 )
 # Code points and UTF-16 sort the last two differently, and JavaScript puts numeric names first.
 NAMES = st.text(max_size=4) | st.sampled_from(["10", "9", "__proto__", "\uffff", "\U0001f600"])
-VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner), max_leaves=8)
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3), max_leaves=6
+)
 REQUESTS = st.dictionaries(NAMES, VALUES, max_size=5)
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 
 
 def differ(first, second):

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("round", metavar="TASK/rN")
     parser.add_argument("--as-built", action="store_true", help="take the archive as it is, even if it is stale")
     parser.add_argument(
-        "--reload", action="store_true", help="replace an older build on the server; that round is down meanwhile"
+        "--reload", action="store_true", help="load it anew on the server; that round is down meanwhile"
     )
 
 

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -22,6 +22,7 @@ from ..project import Project
 from .properties import parse_properties, read_properties
 
 ADDRESS_FILE = "server.json"
+LOG_FILE = "server.log"
 KEY_FILE = "key_file.json"
 
 
@@ -34,6 +35,7 @@ class Address:
     metrics_url: str | None = None
     pid: int | None = None
     """Of ``roundserve serve``, if that started the server."""
+    log: str | None = None
 
     @classmethod
     def find(cls, url: str | None = None) -> Self:
@@ -54,7 +56,7 @@ class Address:
         for path in sorted(project.state.glob(f"*/{ADDRESS_FILE}"), key=os.path.getmtime, reverse=True):
             address = schema.read(cls, read_json_object(path))
             if address.pid and psutil.pid_exists(address.pid):
-                yield address
+                yield replace(address, log=str(path.with_name(LOG_FILE)))
 
     @classmethod
     def _plain_torchserves(cls, project: Project) -> Iterator[Self]:

@@ -35,6 +35,12 @@ _FAILED = re.compile(
 _EXCEPTION = re.compile(r"(?:^|\] )(?:Caused by: )?(?:\w+\.)*(\w*(?:Error|Exception|MissingExtra): .*)", re.MULTILINE)
 
 
+def first_exception(log: str) -> str | None:
+    """The first is the true one; TorchServe's fallbacks raise misleading ones after it."""
+    exception = _EXCEPTION.search(log)
+    return exception[1] if exception else None
+
+
 class TorchServe:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
@@ -110,9 +116,7 @@ class TorchServe:
     def _failure(self, what: str) -> ServerError:
         time.sleep(0.5)  # the traceback follows the line that reports the failure
         log = self._launch.log.read_text(errors="replace")
-        # The first exception is the true one; TorchServe's fallbacks raise misleading ones after it.
-        exception = _EXCEPTION.search(log)
-        cause = exception[1] if exception else " ".join(log.splitlines()[-3:])
+        cause = first_exception(log) or " ".join(log.splitlines()[-3:])
         return ServerError(f"{what}: {cause}\nThe whole log is {self._launch.log}")
 
     def _stop(self) -> None:

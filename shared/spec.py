@@ -54,3 +54,5 @@ class ModelSpec:
     labels: list[str] = field(default_factory=list)
     """In the checkpoint's own order."""
     multi_label: bool = False
+    regression: bool = False
+    """The outputs are quantities, not logits."""

@@ -71,7 +71,7 @@ class Workshop(Protocol):
         """A file that the configuration names, relative to the round's folder or the project's."""
 
     def fetch(self, source: str) -> Path:
-        """The folder of a checkpoint, given by path or by hub name."""
+        """The folder of a checkpoint, given by path or by hub name. For an ONNX file, that of its tokenizer."""
 
     def add_model(
         self,
@@ -85,7 +85,7 @@ class Workshop(Protocol):
         pairs: bool = False,
         check: Callable[[list[str]], object] | None = None,
     ) -> Model:
-        """Export a checkpoint into the folder `part`, and prove it against eager PyTorch.
+        """Export a checkpoint into the folder `part` and prove it against eager PyTorch, or adopt an ONNX graph.
 
         Options left out come from the configuration. `pairs` says that the model reads two texts.
         `check` gets the checkpoint's labels before the slow work starts, and may raise.

@@ -15,7 +15,10 @@ _MIN_COSINE = 0.99
 
 def check_drift(exact: Sequence[Floats], rounded: Sequence[Floats], spec: ModelSpec, least: float | None) -> str:
     """Return a line that reports the drift, or raise if agreement is below `least`."""
-    if spec.head.gives_logits:
+    if spec.regression:
+        agreement, report = _correlation(exact, rounded)
+        least = _MIN_COSINE if least is None else least
+    elif spec.head.gives_logits:
         agreement, report = _decisions(exact, rounded, spec)
         least = _MIN_SAME_DECISION if least is None else least
     else:
@@ -40,6 +43,13 @@ def _decisions(exact: Sequence[Floats], rounded: Sequence[Floats], spec: ModelSp
     agreement = float(np.mean(same))
     drift = f"probabilities drift by {np.mean(drifts):.4f} on average and {np.max(drifts):.4f} at most"
     return agreement, f"the same decision on {agreement:.1%}; {drift}"
+
+
+def _correlation(exact: Sequence[Floats], rounded: Sequence[Floats]) -> tuple[float, str]:
+    """Quantities make no decision to agree on."""
+    first, second = np.stack(exact), np.stack(rounded)
+    correlation = float(np.corrcoef((first - first.mean(0)).ravel(), (second - second.mean(0)).ravel())[0, 1])
+    return correlation, f"correlation {correlation:.4f}; outputs drift by {np.abs(first - second).max():.4f} at most"
 
 
 def _cosines(exact: Sequence[Floats], rounded: Sequence[Floats]) -> tuple[float, str]:

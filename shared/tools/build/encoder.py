@@ -12,7 +12,6 @@ import numpy as np
 from ...engines.dense import Dense
 from ...spec import Head, ModelSpec
 from ...tokens import Floats
-from .checkpoint import first_position
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,13 @@ FAMILIES = {
     "roberta": _ROBERTA,
     "xlm-roberta": _ROBERTA,
 }
+
+
+def first_position(model: Any) -> int:
+    """RoBERTa and its kin number positions from just after the pad token, so 514 of them hold 512 tokens."""
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding: int | None = getattr(table, "padding_idx", None)
+    return 0 if padding is None else padding + 1
 
 
 def read_encoder(model: Any, spec: ModelSpec) -> Encoder | None:

@@ -1,12 +1,17 @@
 """Finding a checkpoint, in a local folder or on the hub."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...archive import digest_of
 from ...errors import BuildError, DownloadError
 from ...files import sha256_of
+from ...spec import TOKENIZER_FILE
 from ..project import RoundFolder
+
+WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+VOCABULARY_FILES = (TOKENIZER_FILE, "vocab.txt", "vocab.json", "*.model")
 
 # A repository often holds the same weights in five formats; take one, and no code.
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.codes"]
@@ -20,27 +25,51 @@ class Source:
     directory: Path
     name: str
     commit: str | None = None
+    graph: Path | None = None
+    """The ONNX file of a source that is one; `directory` then holds its tokenizer."""
 
-    def revision(self) -> str:
-        return self.commit or digest_of({name: sha256_of(path) for name, path in model_files(self.directory).items()})
+    def revision(self, files: Mapping[str, Path]) -> str:
+        return self.commit or digest_of({name: sha256_of(path) for name, path in files.items()})
+
+    def has(self, *patterns: str) -> bool:
+        return _has(self.directory, patterns)
 
 
 def fetch(source: str, round: RoundFolder, revision: str | None) -> Source:
     if local := round.locate(source):
-        if not local.is_dir():
-            raise BuildError(f"{local} is a file; name the checkpoint's folder, the one with config.json")
-        return Source(local, local.resolve().name)
-    if source.startswith(("/", ".", "~")) or source.count("/") > 1:
-        raise BuildError(f"the checkpoint folder {source} does not exist")
+        return _local(local)
+    if source.startswith(("/", ".", "~")) or source.endswith(".onnx") or source.count("/") > 1:
+        raise BuildError(f"the checkpoint {source} does not exist")
     return _download(source, revision)
+
+
+def _local(path: Path) -> Source:
+    name = path.resolve().name
+    if path.is_dir():
+        return Source(path, name, graph=None if _has(path, WEIGHT_FILES) else _graph_in(path))
+    if path.suffix != ".onnx":
+        raise BuildError(f"{path} is a file; name the checkpoint's folder, the one with config.json, or an .onnx file")
+    # Hub repositories keep their graphs in onnx/, and the tokenizer above it.
+    in_subfolder = path.parent.name == "onnx" and _has(path.parent.parent, VOCABULARY_FILES)
+    return Source(path.parent.parent if in_subfolder else path.parent, name, graph=path)
+
+
+def _graph_in(directory: Path) -> Path | None:
+    graphs = sorted(directory.glob("*.onnx")) or sorted(directory.glob("onnx/*.onnx"))
+    graphs = [path for path in graphs if path.name == "model.onnx"] or graphs
+    if len(graphs) > 1:
+        raise BuildError(f"{directory} holds {', '.join(path.name for path in graphs)}; name one of those files")
+    return graphs[0] if graphs else None
+
+
+def _has(directory: Path, patterns: Iterable[str]) -> bool:
+    return any(any(directory.glob(pattern)) for pattern in patterns)
 
 
 def model_files(directory: Path) -> dict[str, Path]:
     """A local checkpoint's files, without a Trainer's optimizer state, logs and older checkpoints."""
-    paths = [
-        *directory.glob("*"),
-        *directory.glob("[0-9]*_*/*"),
-    ]  # sentence-transformers' 1_Pooling and so on
+    modules = directory.glob("[0-9]*_*/*")  # sentence-transformers' 1_Pooling and so on
+    paths = [*directory.glob("*"), *modules]
     return {
         path.relative_to(directory).as_posix(): path
         for path in sorted(paths)

@@ -13,22 +13,31 @@ from ...tokens import Tokens
 TOLERANCE = 1e-4
 
 
-def check_parity(engine: Engine, eager: Engine, tokenizer: Tokenizer, texts: Sequence[str], name: str) -> float:
+def check_parity(
+    engine: Engine,
+    reference: Engine,
+    tokenizer: Tokenizer,
+    texts: Sequence[str],
+    name: str,
+    *,
+    against: str = "PyTorch",
+    mend: str = "try another 'save_mode'",
+) -> float:
     """Return the largest difference in any output, or raise if it is past the tolerance."""
     largest = 0.0
-    for batch in tqdm(_batches(tokenizer, texts), desc=f"Comparing {name} with PyTorch", unit="batch", disable=None):
+    for batch in tqdm(_batches(tokenizer, texts), desc=f"Comparing {name} with {against}", unit="batch", disable=None):
         shape = f"{len(batch)}×{max(map(len, batch))}"
         try:
             found = engine.run_batch(batch)
         except Exception as error:
             raise BuildError(f"the export of {name} fails at shape {shape}: {error}") from None
         for tokens, output in zip(batch, found, strict=True):
-            (expected,) = eager.run_batch([tokens])  # alone, so that the reference sees no padding
+            (expected,) = reference.run_batch([tokens])  # alone, so that the reference sees no padding
             difference = float(np.abs(output - expected).max()) if output.shape == expected.shape else np.inf
             if not difference <= TOLERANCE:
                 raise BuildError(
-                    f"the export of {name} differs from PyTorch by {difference:.2g} at shape {shape}, past "
-                    f"{TOLERANCE:g}; try another 'save_mode'"
+                    f"the export of {name} differs from {against} by {difference:.2g} at shape {shape}, past "
+                    f"{TOLERANCE:g}; {mend}"
                 )
             largest = max(largest, difference)
     return largest

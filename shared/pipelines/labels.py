@@ -33,9 +33,16 @@ class Labels:
         """A label that a request gives by index or by name."""
         if type(value) is int and 0 <= value < len(self.names):
             return value
-        if isinstance(value, str):
-            for index, name in enumerate(self.names):
-                if name.casefold() == value.casefold():
-                    return index
+        if isinstance(value, str) and (index := self._find(value)) is not None:
+            return index
         listed = ", ".join(f"{index} or {quoted(name)}" for index, name in enumerate(self.names))
         raise InvalidField(f"{quoted(field)} must be a label's index or name: {listed}")
+
+    def named_by(self, key: str, name: str) -> int:
+        """The index of a label that a key of ``setup_config.json`` names."""
+        if (index := self._find(name)) is None:
+            raise BuildError(f"{key!r} names {name!r}, which is not one of the round's labels {self.names}")
+        return index
+
+    def _find(self, name: str) -> int | None:
+        return next((index for index, own in enumerate(self.names) if own.casefold() == name.casefold()), None)

@@ -14,7 +14,7 @@ from ..tokens import Floats, Tokens
 from . import squad
 from .answers import PASSAGE, Answer, best_answer
 from .base import Job, Pipeline, Reply, Round, Route, Workshop, run_together
-from .windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, windows
+from .windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,6 @@ class Settings:
 class QuestionJob(Job):
     texts: dict[str, str]
     """The question and then the passage, by the name of the request's field."""
-    question_cut: bool
     accepted: list[str]
     """The answers to evaluate against; empty if the request gave none."""
     steps: int | None = None
@@ -60,8 +59,7 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         texts = {name: fields.text(body[name], name, self.limits.characters) for name in names}
         accepted = self._accepted_answers(body.get("answer"))
         insight = fields.flag(body, "insight") or route.explain
-        inputs, question_cut = self._windows(*texts.values())
-        job = QuestionJob(inputs=inputs, texts=texts, question_cut=question_cut, accepted=accepted)
+        job = QuestionJob(inputs=self._windows(*texts.values()), texts=texts, accepted=accepted)
         job.signed, job.insight = not insight, insight
         if insight:
             self.model.require_explainer()
@@ -76,17 +74,12 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
             named = {} if value is None else {"answer": value}
         return [fields.text(each, name, self.limits.characters, may_be_blank=True) for name, each in named.items()]
 
-    def _windows(self, question: str, passage: str) -> tuple[list[Tokens], bool]:
-        """The question beside each window of the passage, and whether the question had to be cut."""
-        tokenizer = self.model.tokenizer
-        asked, pieces = tokenizer.split([question, passage])
+    def _windows(self, question: str, passage: str) -> list[Tokens]:
+        asked, pieces = self.model.tokenizer.split([question, passage])
         self.check_token_count(len(asked) + len(pieces))
         if not any(passage[start:end].strip() for start, end in pieces.offsets):
             raise InvalidField('"context" has only characters that the model drops; send some text')
-        room = tokenizer.room(2)
-        kept = asked[: max(room // 2, room - len(pieces))]  # the passage gets half of the room, if it needs it
-        parts = windows(pieces, room - len(kept), self.settings.window_overlap)
-        return [tokenizer.assemble(kept, part) for part in parts], len(kept) < len(asked)
+        return in_windows(self.model.tokenizer, [asked, pieces], PASSAGE, self.settings.window_overlap)
 
     def predict(self, jobs: Sequence[QuestionJob]) -> list[Reply]:
         return [
@@ -102,8 +95,8 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         start, end = answer.bounds(job.texts["context"])
         text = job.texts["context"][start:end]
         prob = dynabench.off_the_ends(answer.prob) if self.config.signature == dynabench.SCHEME else answer.prob
-        evaluation = squad.evaluate(text, job.accepted) if job.accepted else {}
-        return {"text": text, "start": start, "end": end, "prob": prob, "truncated": job.question_cut, **evaluation}
+        reply = {"text": text, "start": start, "end": end, "prob": prob, "truncated": answer.window.truncated}
+        return reply | squad.evaluate(text, job.accepted) if job.accepted else reply
 
     def explain(self, job: QuestionJob) -> Reply:
         answer = self._answer(job, self.model.run(job.inputs))
@@ -121,7 +114,7 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
             "end_importances": of_end,
             "spans": word_spans(tokens, texts, names, of_start),
             "end_spans": word_spans(tokens, texts, names, of_end) if of_end else [],
-            "window": extent(tokens, PASSAGE),
+            "window": extent(tokens, PASSAGE, names),
             "steps": max(each.steps for each in found),
             "delta": max(each.delta for each in found),
             "converged": all(each.converged for each in found),

@@ -1,12 +1,15 @@
 """Logits to scores, in double precision and without overflow."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..spec import ModelSpec
+
 Doubles: TypeAlias = NDArray[np.float64]
+FunctionName: TypeAlias = Literal["softmax", "sigmoid", "none"]
 
 
 def unchanged(logits: NDArray[Any]) -> Doubles:
@@ -29,3 +32,10 @@ FUNCTIONS: dict[str, Callable[[NDArray[Any]], Doubles]] = {
     "sigmoid": sigmoid,
     "none": unchanged,
 }
+
+
+def function_for(spec: ModelSpec) -> FunctionName:
+    """The choice that transformers' pipeline makes for a classifier's head."""
+    if spec.regression:
+        return "none"
+    return "sigmoid" if spec.multi_label or len(spec.labels) == 1 else "softmax"

@@ -1,27 +1,71 @@
 """Classification of one text: signed, in bulk, or explained."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, ClassVar
+
+import numpy as np
 
 from .. import dynabench, fields
 from ..errors import BuildError, InvalidField
 from ..insights.attribution import DEFAULT_TOLERANCE
 from ..insights.words import token_words, word_spans
-from ..spec import Head
-from ..tokens import Floats
+from ..schema import bounded
+from ..spec import Head, ModelSpec
+from ..tokens import Floats, Tokens
 from .base import Job, Pipeline, Reply, Round, Route, Workshop, run_together
+from .decisions import Decider
 from .labels import Labels
-from .scores import FUNCTIONS, Doubles
+from .scores import FUNCTIONS, FunctionName
+from .windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
+
+_BULK_FIELDS = ("text", "text_pair")
 
 
 @dataclass(frozen=True)
 class Settings:
     labels: list[str] | None = None
+    function_to_apply: FunctionName | None = None
+    thresholds: dict[str, float] = field(default_factory=dict)
+    window_label: str | None = None
+    """Turns windows on: a reply is that of the window which scores highest on this label."""
+    window_overlap: float = bounded(DEFAULT_OVERLAP, least=0, most=MOST_OVERLAP)
+
+    def decider(self, spec: ModelSpec) -> Decider:
+        return Decider.of(spec, Labels.match(self.labels, spec.labels), self.function_to_apply, self.thresholds)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one text or pair goes through the model."""
+
+    windows: list[Tokens]
+    """One, unless the round reads in windows."""
+    source: int = 0
+    """Which text of a pair the windows move over."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The window of a reading that the reply is about."""
+
+    window: Tokens
+    source: int
+    logits: Floats
 
 
 @dataclass(kw_only=True)
-class SingleJob(Job):
+class ReadingJob(Job):
+    inputs: list[Tokens] = field(init=False)
+    readings: list[Reading]
+
+    def __post_init__(self) -> None:
+        self.inputs = [window for reading in self.readings for window in reading.windows]
+
+
+@dataclass(kw_only=True)
+class SingleJob(ReadingJob):
     texts: dict[str, str]
     """By the name of the request's field, in the order that the model reads them."""
     target: int | None = None
@@ -29,8 +73,8 @@ class SingleJob(Job):
 
 
 @dataclass(kw_only=True)
-class BulkJob(Job):
-    function: str
+class BulkJob(ReadingJob):
+    function: str | None
     top_k: int | None
 
 
@@ -48,16 +92,23 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         def check(own: list[str]) -> None:
             if config.num_labels not in (None, len(own)):
                 raise BuildError(f"'num_labels' is {config.num_labels} but the checkpoint has {len(own)}: {own}")
-            Labels.match(settings.labels, own)
+            labels = Labels.match(settings.labels, own)
+            if len({labels.named_by("thresholds", name) for name in settings.thresholds}) < len(settings.thresholds):
+                raise BuildError("'thresholds' names a label twice, in another case; keep one")
+            if settings.window_label is not None:
+                labels.named_by("window_label", settings.window_label)
 
-        workshop.add_model(config.model_name, Head.SEQUENCE, pairs=len(cls.text_fields) == 2, check=check)
+        model = workshop.add_model(config.model_name, Head.SEQUENCE, pairs=len(cls.text_fields) == 2, check=check)
+        if settings.decider(model.spec).function == "none" and config.signature == dynabench.SCHEME:
+            raise BuildError(f"{dynabench.SCHEME} signs probabilities and this round gives raw scores; leave it out")
 
     def __init__(self, round: Round) -> None:
         super().__init__(round)
         self.model = round.open_model()
-        self.labels = Labels.match(self.settings.labels, self.model.spec.labels)
-        independent = self.model.spec.multi_label or len(self.labels.names) == 1
-        self._function = "sigmoid" if independent else "softmax"
+        self.decider = self.settings.decider(self.model.spec)
+        self.labels = self.decider.labels
+        watched = self.settings.window_label
+        self._watched = None if watched is None else self.labels.named_by("window_label", watched)
 
     def parse(self, body: Any, route: Route) -> SingleJob | BulkJob:
         if isinstance(body, str) and self.takes_plain_text:
@@ -73,7 +124,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         fields.check_fields(body, names)
         fields.parameters(data, ())
         texts = {name: fields.text(data[name], name, self.limits.characters) for name in names}
-        job = SingleJob(inputs=self.tokenize(self.model, [list(texts.values())]), texts=texts)
+        job = SingleJob(readings=self._read([list(texts.values())]), texts=texts)
         job.signed, job.insight = not insight, insight
         if insight:
             self.model.require_explainer()
@@ -84,62 +135,89 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
 
     def _parse_bulk(self, data: Mapping[str, Any], name: str) -> BulkJob:
         parameters = fields.parameters(data, ("top_k", "function_to_apply"))
-        function = fields.choice(parameters, "function_to_apply", FUNCTIONS) or self._function
+        function = fields.choice(parameters, "function_to_apply", FUNCTIONS)
         top_k = fields.count(parameters, "top_k")
         if isinstance(data[name], list):
             items = enumerate(fields.items(data[name], name, self.limits.texts))
             inputs = [self._bulk_texts(item, f"{name}[{index}]", may_be_blank=True) for index, item in items]
         else:
             inputs = [self._bulk_texts(data[name], name, may_be_blank=False)]
-        return BulkJob(inputs=self.tokenize(self.model, inputs), function=function, top_k=top_k)
+        return BulkJob(readings=self._read(inputs), function=function, top_k=top_k)
 
     def _bulk_texts(self, item: Any, name: str, *, may_be_blank: bool) -> list[str]:
         named = {name: item}
         if isinstance(item, dict):
-            keys = ["text", "text_pair"] if item.get("text_pair") is not None else ["text"]
+            keys = _BULK_FIELDS if item.get("text_pair") is not None else _BULK_FIELDS[:1]
             named = {f"{name}.{key}": item.get(key) for key in keys}
         if len(named) < len(self.text_fields):
             raise InvalidField(f'{fields.quoted(name)} must be a pair: {{"text": premise, "text_pair": hypothesis}}')
         limit = self.limits.characters
         return [fields.text(value, key, limit, may_be_blank=may_be_blank) for key, value in named.items()]
 
+    def _read(self, inputs: Sequence[Sequence[str]]) -> list[Reading]:
+        if self._watched is None:
+            return [Reading([tokens]) for tokens in self.tokenize(self.model, inputs)]
+        readings, count = [], 0
+        for texts in inputs:
+            parts = self.model.tokenizer.split(texts)
+            count += sum(map(len, parts))
+            self.check_token_count(count)
+            longer = int(len(parts[-1]) > len(parts[0]))
+            windows = in_windows(self.model.tokenizer, parts, longer, self.settings.window_overlap)
+            readings.append(Reading(windows, longer))
+        return readings
+
     def predict(self, jobs: Sequence[SingleJob | BulkJob]) -> list[Reply]:
-        return [
-            self._bulk_reply(job, logits) if isinstance(job, BulkJob) else self._single_reply(job, logits[0])
-            for job, logits in zip(jobs, run_together(self.model, jobs), strict=True)
-        ]
+        replies: list[Reply] = []
+        for job, outputs in zip(jobs, map(iter, run_together(self.model, jobs)), strict=True):
+            chosen = [self._choose(each, list(islice(outputs, len(each.windows)))) for each in job.readings]
+            if isinstance(job, BulkJob):
+                replies.append([self._bulk_row(job, each) for each in chosen])
+            else:
+                replies.append(self._single_reply(job, chosen[0]))
+        return replies
 
-    def _scores(self, logits: Floats, function: str) -> Doubles:
-        return FUNCTIONS[function](logits[self.labels.columns])
+    def _choose(self, reading: Reading, logits: list[Floats]) -> Chosen:
+        best = 0
+        if self._watched is not None:
+            best = int(np.argmax([self.decider.scores(each)[self._watched] for each in logits]))
+        return Chosen(reading.windows[best], reading.source, logits[best])
 
-    def _single_reply(self, job: SingleJob, logits: Floats) -> dict[str, Any]:
-        scores = self._scores(logits, self._function)
-        prob = scores.tolist()
+    def _whereabouts(self, chosen: Chosen, names: Sequence[str]) -> dict[str, Any]:
+        return {} if self._watched is None else {"window": extent(chosen.window, chosen.source, names)}
+
+    def _single_reply(self, job: SingleJob, chosen: Chosen) -> dict[str, Any]:
+        decision = self.decider.decide(chosen.logits)
+        job.predicted = [decision.label]
+        prob = decision.scores.tolist()
         if self.config.signature == dynabench.SCHEME:
             prob = [dynabench.off_the_ends(each) for each in prob]
-        label = self.labels.names[int(scores.argmax())]
-        job.predicted = [label]
         return {
             "prob": prob,
             "labels": self.labels.names,
-            "label": label,
-            "truncated": job.inputs[0].truncated,
+            "label": decision.label,
+            **({"passed": decision.passed} if self.decider.thresholds else {}),
+            "truncated": chosen.window.truncated,
+            **self._whereabouts(chosen, list(job.texts)),
         }
 
-    def _bulk_reply(self, job: BulkJob, all_logits: list[Floats]) -> list[list[dict[str, Any]]]:
-        names = self.labels.names
-        all_scores = [self._scores(logits, job.function) for logits in all_logits]
-        job.predicted = [names[int(scores.argmax())] for scores in all_scores]
-        reply = []
-        for scores in all_scores:
-            order = (-scores).argsort(kind="stable")[: job.top_k].tolist() if job.top_k else range(len(names))
-            reply.append([{"label": names[index], "score": round(float(scores[index]), 6)} for index in order])
-        return reply
+    def _bulk_row(self, job: BulkJob, chosen: Chosen) -> list[dict[str, Any]]:
+        """Hugging Face's shape, with more keys only where the round's own settings ask for them."""
+        decision = self.decider.decide(chosen.logits)
+        job.predicted.append(decision.label)
+        scores = self.decider.scores(chosen.logits, job.function) if job.function else decision.scores
+        names, where = self.labels.names, self._whereabouts(chosen, _BULK_FIELDS)
+        order = (-scores).argsort(kind="stable")[: job.top_k].tolist() if job.top_k else range(len(names))
+        row = [{"label": names[index], "score": round(float(scores[index]), 6), **where} for index in order]
+        if self.settings.thresholds:
+            return [{**entry, "passed": entry["label"] in decision.passed} for entry in row]
+        return row
 
     def explain(self, job: SingleJob | BulkJob) -> Reply:
         assert isinstance(job, SingleJob)
-        (tokens,), texts = job.inputs, list(job.texts.values())
-        prediction = self._single_reply(job, self.model.run(job.inputs)[0])
+        chosen = self._choose(job.readings[0], self.model.run(job.inputs))
+        tokens, texts = chosen.window, list(job.texts.values())
+        prediction = self._single_reply(job, chosen)
         target = self.labels.names.index(prediction["label"]) if job.target is None else job.target
         attribution = self.model.explainer.explain(
             tokens,

@@ -2,15 +2,20 @@
 
 Examples:
   roundserve explain sentiment "A dull plot, saved by a wonderful cast"
-  roundserve explain sentiment "A dull plot, saved by a wonderful cast" --target negative
+  roundserve explain sentiment "A dull plot, saved by a wonderful cast" --target negative --html why.html
 """
 
 import json
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
+from ...errors import ConfigError
+from ...files import write_atomically
+from ..playground.report import insight_page
 from ..render import insight
 from ..server.address import Address
+from ..terminal import say
 from ._arguments import add_request, request_of
 
 
@@ -18,9 +23,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_request(parser)
     parser.add_argument("--target", metavar="LABEL", help="a label's name or index (default: the predicted label)")
     parser.add_argument("--steps", type=int, metavar="N", help="exactly N integration steps (default: until converged)")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write the heat map as one HTML file")
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.html and arguments.html.exists() and not arguments.html.is_file():
+        raise ConfigError(f"--html needs the name of a file, and {arguments.html} is not one")
     request = request_of(arguments)
     body: dict[str, Any] = {"hypothesis": request} if isinstance(request, str) else request
     if arguments.target is not None:
@@ -29,3 +37,6 @@ def run(arguments: Namespace) -> None:
         body["steps"] = arguments.steps
     reply = Address.find(arguments.url).ask("explanations", arguments.round, body)
     print(json.dumps(reply) if arguments.json else insight(body, reply))
+    if arguments.html:
+        write_atomically(arguments.html, insight_page(arguments.round, body, reply))
+        say(f"Wrote {arguments.html}")

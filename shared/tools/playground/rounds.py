@@ -1,17 +1,18 @@
 """What the page is told about rounds: which are served, what each is like, and whether it signed a reply."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
 from ... import dynabench
 from ...archive import MAIN_PART, Record
-from ...errors import ArchiveError, ConfigError, ServerError, VerificationError
+from ...client import message_of
+from ...config import RoundConfig
+from ...errors import ConfigError, RoundserveError, ServerError, VerificationError
 from ...keys import Keyring
 from ...pipelines import pipeline_for
+from ...pipelines.sequence_classification import Classification, Settings
 from ...verification import verify, verify_dynabench
 from ..project import Project, RoundFolder
-from ..server.address import Address, message_of
+from ..server.address import Address
 
 
 def served_rounds(project: Project, address: Address) -> list[RoundFolder]:
@@ -19,15 +20,8 @@ def served_rounds(project: Project, address: Address) -> list[RoundFolder]:
     rounds = project.rounds()
     if address.management_url is None:
         return [each for each in rounds if _answers(address, each)]
-    loaded = {task: _loaded(address, task) for task in {each.task for each in rounds}}
+    loaded = {task: address.loaded(task) for task in {each.task for each in rounds}}
     return [each for each in rounds if each.version in loaded[each.task]]
-
-
-def _loaded(address: Address, task: str) -> list[str]:
-    status, reply = address.manage("GET", f"models/{task}/all", timeout=60)
-    if status not in (200, 404):
-        raise ServerError(f"{address.management_url} answered {status}: {message_of(reply)}")
-    return [each["modelVersion"] for each in json.loads(reply)] if status == 200 else []
 
 
 def _answers(address: Address, round: RoundFolder) -> bool:
@@ -40,9 +34,6 @@ def _answers(address: Address, round: RoundFolder) -> bool:
 
 def describe(round: RoundFolder) -> dict[str, Any]:
     config = round.config()
-    labels = config.get("labels", [])
-    with suppress(ArchiveError, KeyError):  # built on another machine: the page learns them from the first reply
-        labels = labels or Record.load(round.archive).models[MAIN_PART].labels
     return {
         "name": round.name,
         "task": round.task,
@@ -50,8 +41,18 @@ def describe(round: RoundFolder) -> dict[str, Any]:
         "current": round == Project(round.root).current(round.task),
         "mode": config.mode,
         "model": config.model_name,
-        "labels": labels,
+        **(_labelling(round, config) if issubclass(pipeline_for(config.mode), Classification) else {}),
     }
+
+
+def _labelling(round: RoundFolder, config: RoundConfig) -> dict[str, Any]:
+    """The writer says which label is meant before any reply has listed them."""
+    try:
+        spec = Record.load(round.archive).models[MAIN_PART]
+        decider = config.read_mode_keys(Settings).decider(spec)
+    except (RoundserveError, KeyError):  # built on another machine, or with a handler and keys of its own
+        return {"labels": config.get("labels", []), "scoring": config.get("function_to_apply", "softmax")}
+    return {"labels": decider.labels.names, "scoring": decider.function}
 
 
 def check_signature(round: RoundFolder, request: Any, reply: Any) -> dict[str, Any] | None:
@@ -65,7 +66,7 @@ def check_signature(round: RoundFolder, request: Any, reply: Any) -> dict[str, A
             ids = {"task_id": config.my_task_id, "round_id": round.number}
             verify_dynabench(request, reply, mode=config.mode, secret=secret, **ids)
             return {"verified": True, "detail": f"Signed by {round.name} with the weak {dynabench.SCHEME} scheme"}
-        verify(request, reply, task=round.task, round_id=round.number)
+        verify(request, reply, task=round.task, round_id=round.number, task_id=config.my_task_id)
     except (VerificationError, ConfigError) as error:
         return {"verified": False, "detail": str(error)}
     return {"verified": True, "detail": f"Signed by {round.name} with key {reply['key_id']}"}

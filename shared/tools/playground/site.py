@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
+from ...client import Refused
 from ...errors import BadRequest, NotFound, RequestError, RoundserveError, TooLarge
 from ...fields import quoted
 from ..project import RoundFolder
@@ -57,7 +58,8 @@ class Site:
         except RequestError as error:
             return refusal(error)
         except RoundserveError as error:
-            return _json(502, {"code": 502, "type": type(error).__name__, "message": str(error)})
+            status = error.status if isinstance(error, Refused) else 502
+            return _json(status, {"code": status, "type": type(error).__name__, "message": str(error)})
 
     def _route(self, method: str, path: str, body: bytes) -> Response:
         if method == "GET" and (file := self._files.get(path)):

@@ -1,0 +1,40 @@
+// The heat map of an insight. report.py writes the same markup for `roundserve explain --html`.
+
+import { h } from "./dom.js";
+import { passage } from "./passage.js";
+import { note } from "./states.js";
+
+const LISTED_WORDS = 4;
+
+/** `texts` is a list of `{ name, title, text }`, and `subject` is what the words speak for or against. */
+export function heatMap(texts, spans, insight, subject) {
+  const strongest = spans.reduce((most, span) => Math.max(most, Math.abs(span.importance)), 0) || 1;
+  const shade = (word, { importance }) => {
+    const properties = { title: signed(importance), "--strength": Math.abs(importance) / strongest };
+    return h(importance < 0 ? "mark.against" : "mark.for", properties, word);
+  };
+  const partlyRead = Boolean(insight.truncated || insight.window);
+  return [
+    texts.map(({ name, title, text }) => [
+      texts.length > 1 && h("p.caption", {}, title),
+      passage(text, spans.filter((span) => span.field === name), shade, { partlyRead }),
+    ]),
+    h(
+      "div.legend",
+      {},
+      h("span.scale", {}, "against", h("i.ramp"), h("span", {}, "for ", h("b", {}, subject))),
+      h("span", {}, `${insight.steps} steps, completeness error ${(insight.delta * 100).toFixed(1)}%`),
+    ),
+    strongestWords(spans, shade),
+    !insight.converged && note("The attribution did not converge, so take these colours as a rough guide."),
+  ];
+}
+
+/** The figures, for those who have no pointer to hover with. */
+function strongestWords(spans, shade) {
+  const ranked = spans.toSorted((a, b) => Math.abs(b.importance) - Math.abs(a.importance)).slice(0, LISTED_WORDS);
+  const items = ranked.map((span) => h("li", {}, h("bdi", {}, shade(span.text, span)), ` ${signed(span.importance)}`));
+  return h("ul.strongest", { ariaLabel: "Strongest words" }, items);
+}
+
+const signed = (number) => (number < 0 ? "-" : "+") + Math.abs(number).toFixed(2);

@@ -1,0 +1,14 @@
+// What stands in a result's place, or beside it: waiting, failure, emptiness, and caveats.
+
+import { h } from "./dom.js";
+
+export const waiting = (message) => h("p.waiting", {}, message);
+
+export const empty = (message) => h("p.empty", {}, message);
+
+export const note = (message) => h("p.note", {}, message);
+
+export function failure(error, retry) {
+  const button = retry && h("button", { type: "button", onclick: retry }, "Try again");
+  return h("div.failure", { role: "alert" }, h("p", {}, error.message), button);
+}

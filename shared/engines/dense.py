@@ -13,7 +13,8 @@ _erf = np.vectorize(math.erf, [np.float32])
 
 
 def _sigmoid(values: Floats) -> Floats:
-    return (1 + np.tanh(values / 2)) / 2  # cannot overflow, as the usual form can
+    result: Floats = (1 + np.tanh(values / 2)) / 2  # unlike the usual form, this cannot overflow
+    return result
 
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {

@@ -88,6 +88,8 @@ def test_an_onnx_round_runs_from_its_requirements_alone_and_writes_nothing(folde
     assert insight["code"] == 422
     assert "add --insights" in insight["message"]
     assert (files_in(folder), files_in(home)) == (before, {})
+    every_mode = "from shared.pipelines import embedding, entity_linking, question_answering"
+    subprocess.run([python, "-BEc", every_mode], cwd=folder, check=True)
 
 
 def test_the_folder_holds_no_secret_and_does_not_start_without_one(folder, monkeypatch, tmp_path):

@@ -24,7 +24,7 @@ _POOLING_FLAGS: dict[str, PoolingMode] = {
     "pooling_mode_lasttoken": "lasttoken",
 }
 # Any other value would change the embedding in a way that is not reproduced here.
-_PLAIN_TRANSFORMER = {
+_PLAIN_TRANSFORMER: dict[str, Any] = {
     "transformer_task": "feature-extraction",
     "module_output_name": "token_embeddings",
     "processing_kwargs": {},

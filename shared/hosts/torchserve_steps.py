@@ -6,27 +6,51 @@ requests are answered in between, and the response timeout never trips.
 """
 
 import json
+import time
 from collections.abc import Callable
 from concurrent import futures
 from http import HTTPStatus
+from threading import Lock, Thread
 from typing import Any
 
+from ..cancellation import Cancelled
+from ..errors import Overloaded
 from ..pipelines.base import Route
 from ..service import Request, Response, Service, Ticket
-from ..service.wire import CONTENT_TYPE
+from ..service.wire import CONTENT_TYPE, encode
 
 # A step with nothing new waits this long for slow work. New requests wait as long, but each step
 # costs CPU time, and more for each open request, whose headers are sent again.
 _PAUSE_SECONDS = 0.004
 _PAUSE_SECONDS_PER_OPEN_REQUEST = 0.002
+_ABANDONED_AFTER_SECONDS = 3
 
 
 class Stepper:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._open: dict[str, Ticket] = {}
+        self._stepping = Lock()
+        self._last_step = time.monotonic()
+        Thread(target=self._expire, name="expiry", daemon=True).start()
 
     def step(self, rows: list[dict[str, Any]], context: Any) -> list[bytes]:
+        with self._stepping:
+            try:
+                return self._step(rows, context)
+            finally:
+                self._last_step = time.monotonic()
+
+    def _expire(self) -> None:
+        """When the last open request's client hangs up, no step follows to tell of it."""
+        while True:
+            time.sleep(1)
+            with self._stepping:
+                if time.monotonic() - self._last_step > _ABANDONED_AFTER_SECONDS:
+                    for ticket in self._open.values():
+                        ticket.cancel()
+
+    def _step(self, rows: list[dict[str, Any]], context: Any) -> list[bytes]:
         ids = [context.get_request_id(index) for index in range(len(rows))]
         for gone in self._open.keys() - ids:  # TorchServe drops a request whose client hung up
             self._open.pop(gone).cancel()
@@ -40,7 +64,7 @@ class Stepper:
         bodies, context.stopping_criteria = [], []
         for index, key in enumerate(ids):
             if self._open[key].future.done():
-                response = self._open.pop(key).future.result()
+                response = _response_of(self._open.pop(key))
                 finished = None if key in new else True  # None makes a plain reply, not a last chunk
             else:
                 response, finished = Response(200, b"", self._service.headers), False
@@ -66,6 +90,14 @@ def write_response(response: Response, context: Any, index: int) -> bytes:
     for name, value in response.headers.items():
         context.set_response_header(index, name, value)
     return response.body
+
+
+def _response_of(ticket: Ticket) -> Response:
+    try:
+        return ticket.future.result()
+    except (Cancelled, futures.CancelledError):  # it expired while TorchServe was only stalled
+        error = Overloaded("the server stalled and dropped this request; send it again")
+        return Response(error.status, encode(error.as_json()), {})
 
 
 def _always(finished: bool | None) -> Callable[[bytes], bool | None]:

@@ -47,11 +47,11 @@ class Server:
     process: subprocess.Popen | None = None
     banner: str = ""
 
-    def send(self, path, body=None, method="POST", headers=None, auth=True):
+    def send(self, path, body=None, method="POST", headers=None, auth=True, timeout=300):
         """Returns (status, headers, bytes). A body that is not bytes is sent as JSON."""
         token = {"Authorization": f"Bearer {self.address.token}"} if auth and self.address.token else {}
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        connection = http.client.HTTPConnection(urlsplit(self.address.url).netloc, timeout=300)
+        connection = http.client.HTTPConnection(urlsplit(self.address.url).netloc, timeout=timeout)
         try:
             given = {"Content-Type": "application/json"} if headers is None else headers
             connection.request(method, path, content, given | token)

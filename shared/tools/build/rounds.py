@@ -15,6 +15,8 @@ from ..terminal import say, working
 from .freshness import fingerprints, why_stale
 from .pack import handler_kind, pack
 
+_NEARLY_FULL = 2**16
+
 
 def build_selection(
     project: Project, names: Sequence[str], *, everything: bool = False, force: bool = False
@@ -75,6 +77,11 @@ def _build(round: RoundFolder) -> None:
         with working(f"Packing {round.archive.name}"):
             built_from = fingerprints(round, sorted(workshop.local_inputs)) | built_from
             record = pack(round, config, workshop.directory, workshop.models, built_from)
+    except Exception:
+        # Each library has its own error for this, and few of them say it plainly.
+        if shutil.disk_usage(round.archive.parent).free < _NEARLY_FULL:
+            raise BuildError(f"the disk under {round.archive.parent} is full; free some space") from None
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     say(f"Built {round.name}: {round.archive.stat().st_size / 1e6:.0f} MB, digest {record.digest[:12]}")

@@ -1,0 +1,55 @@
+"""Each scenario of `make soak`, briefly. A scenario raises unless all that it promises holds."""
+
+import os
+import sys
+
+import pytest
+
+from tests.support.servers import serving
+
+from . import limits, load, privacy, storage
+from .rig import BACKENDS, build_rounds
+from .traffic import Traffic
+
+pytestmark = [pytest.mark.server, pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")]
+
+
+@pytest.fixture(scope="module")
+def models(module_project):
+    return build_rounds(module_project)
+
+
+@pytest.fixture(scope="module")
+def traffic(models):
+    return Traffic(models)
+
+
+@pytest.fixture(scope="module", params=BACKENDS)
+def server(request, module_project, models):
+    with serving(module_project, "--all", "--backend", request.param) as server, privacy.only_loopback(server):
+        yield server
+
+
+def test_mixed_load(server, traffic):
+    assert load.mixed_load(server, traffic, requests=600, clients=32)
+
+
+def test_overload_and_clients_that_hang_up(server, traffic):
+    assert load.overload(server, traffic)
+
+
+def test_limits_from_both_sides(server):
+    assert limits.limits_from_both_sides(server)
+
+
+def test_a_killed_worker(server, traffic):
+    assert load.killed_workers(server, traffic, kills=1, clients=6)
+
+
+def test_nothing_leaks(server, module_project):
+    assert privacy.nothing_leaks(server, module_project)
+
+
+@pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="mounting a small disk needs root")
+def test_a_full_disk(tmp_path, models):
+    assert storage.full_disk(tmp_path, models["sentiment"])

@@ -27,6 +27,10 @@ def read_json_object(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
     except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise ConfigError(f"{path} is empty; it must hold one JSON object") from None
+        if error.doc.lstrip().startswith("```"):
+            raise ConfigError(f"{path} was copied with its code fence; delete the lines that start with ```") from None
         raise ConfigError(
             f"{path} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg} "
             "(JSON has double quotes, no comments and no trailing commas)"

@@ -101,7 +101,7 @@ def _scalar(value: Any, kind: type, name: str) -> Any:
 
 def _require(holds: bool, name: str, expected: str, value: Any) -> None:
     if not holds:
-        raise ConfigError(f"{name!r} must be {expected}, not {value!r}")
+        raise ConfigError(f"{name!r} must be {expected}, not {'null' if value is None else repr(value)}")
 
 
 def check_format(values: Mapping[str, Any], newest: int) -> None:

@@ -95,6 +95,7 @@ def test_unnamed_and_repeated_columns_keep_their_cells(read):
         ("a.csv", "", "no rows"),
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "id,words\n1,hi\n", "'id', 'words'.*--text-column"),
+        ("a.csv", "id,kind,words\n1,review,hi\n2,review,ho\n", "'id', 'kind', 'words'"),
         ("a.csv", "review,comment\na,b\n", "both 'review' and 'comment'.*--text-column"),
         ("a.csv", "text,text\na,b\n", "two columns named 'text'"),
         ("a.csv", "text,class,target\na,b,c\n", "--label-column"),

@@ -51,7 +51,7 @@ class Classifier(Scorer):
         prob = [by_name[name.casefold()] for name in self.labels]
         decision = self.decide(prob)
         cells = dict(zip(self.prediction_columns, [decision, *(round(each, 6) for each in prob)], strict=True))
-        return Prediction(cells, decision or "(none)", prob, reply.get("truncated", False))
+        return Prediction(cells, decision or "(none)", prob, reply.get("truncated"))
 
     def decide(self, prob: list[float]) -> str:
         return self.labels[prob.index(max(prob))]

@@ -4,7 +4,7 @@ import csv
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple, Self
 
 from .rows import FENCE, DataError, Row, folded, free_name
@@ -40,17 +40,14 @@ class Header:
     @classmethod
     def find(cls, head: list[str], known: Collection[str]) -> Self:
         """The first row with a `known` (folded) name, under the separator that makes the most of it."""
-
-        def rank(candidate: tuple[str, _Record]) -> tuple[int, ...]:
-            record = candidate[1]
-            named = any(folded(cell) in known for cell in record.cells)
-            # A lone cell may be a title, even if it reads "Review".
-            return named, record.filled > 1, -record.line, len(record.cells)
-
-        candidates = [(each, record) for each in _SEPARATORS for record in _records(head, each, spaced=True)]
-        if not candidates:
+        ranked = [
+            (_rank(record, above, known), separator, record)
+            for separator in _SEPARATORS
+            for above, record in pairwise([_Record(0, []), *_records(head, separator, spaced=True)])
+        ]
+        if not ranked:
             return cls(0, [], ",", spaced=False)
-        separator, record = max(candidates, key=rank)
+        _, separator, record = max(ranked, key=lambda each: each[0])
         names = [cell.strip() for cell in record.cells]
         if len(names) == 1:  # with one column, a comma is just a comma
             return cls(record.line, names, _NO_SEPARATOR, spaced=False)
@@ -83,6 +80,13 @@ class Header:
             if problem and surplus:
                 cells[columns[-1]] = self.separator.join(record.cells[len(columns) - 1 :])
             yield Row(record.line, cells, problem)
+
+
+def _rank(record: _Record, above: _Record, known: Collection[str]) -> tuple[int, ...]:
+    # A cell that reads "review" names no column if it is data under a row just as full, and may not if it is alone.
+    is_data = above.line + 1 == record.line and above.filled >= record.filled > 1
+    named = not is_data and any(folded(cell) in known for cell in record.cells)
+    return named, record.filled > 1, -record.line, len(record.cells)
 
 
 def _records(lines: Iterable[str], separator: str, spaced: bool, after: int = 0) -> Iterator[_Record]:

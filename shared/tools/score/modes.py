@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...archive import MAIN_PART
 from ...errors import ConfigError
+from ...schema import suggestion
 from ...service import Service
 from .answers import Answers
 from .classification import GradedOutput, MultiLabel, SingleLabel, YesOrNo
@@ -40,7 +41,7 @@ class Mode:
 
 def mode_named(name: str) -> Mode:
     if name not in _MODES:
-        raise ConfigError(f"a round whose 'mode' is {name!r} cannot be scored; these can: {', '.join(_MODES)}")
+        raise ConfigError(f"a round whose 'mode' is {name!r} cannot be scored; {suggestion(name, _MODES)}")
     return _MODES[name]
 
 

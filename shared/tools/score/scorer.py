@@ -22,7 +22,8 @@ class Prediction:
     """The answer in a few words."""
     values: Sequence[float] = ()
     """The numbers whose drift between two rounds is measured."""
-    truncated: bool = False
+    truncated: bool | None = None
+    """None where the reply does not say."""
 
 
 @dataclass(frozen=True)

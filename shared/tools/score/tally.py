@@ -32,7 +32,7 @@ class Tally:
             self.failed += 1
             self.first_failure = self.first_failure or f"line {row.line}: {result.error}"
             return
-        self.truncated += result.prediction.truncated
+        self.truncated += bool(result.prediction.truncated)
         if result.verdict:
             self.outcomes[result.verdict.outcome] += 1
         elif result.error:

@@ -10,6 +10,7 @@ from scipy.stats import binomtest, bootstrap
 
 from shared.tools.score.classification import SingleLabel
 from shared.tools.score.columns import Columns
+from shared.tools.score.comparison import Group
 from shared.tools.score.intervals import paired_differences, wilson
 from tests.score.conftest import TEXTS, write_jsonl
 from tests.support.checkpoints import Reference
@@ -68,6 +69,13 @@ def test_the_intervals_match_scipy():
         assert wilson(hits, 200) == pytest.approx(binomtest(hits, 200).proportion_ci(method="wilson"), abs=1e-6)
 
 
+@pytest.mark.parametrize("broken", [4, 5, 6, 12])
+def test_a_loss_is_called_real_only_when_a_sign_test_agrees(broken):
+    group = Group(pairs=Counter({(0, 0, 0, 0): 500, (0, 0, 0, 1): broken}))
+    accuracy = group.differences(SingleLabel(Columns(), ["a", "b"]))[0]
+    assert (accuracy.tone == "bad") == (binomtest(0, broken).pvalue < 0.05)
+
+
 def test_the_exit_status_is_3_only_past_a_limit(roundserve, positive, tmp_path):
     labels = (positive[0] > 0.5).astype(int).tolist()  # the baseline is always right
     drop = float(np.mean((positive[1] > 0.5) != labels))
@@ -97,7 +105,7 @@ def test_the_report_stands_alone_and_shows_text_as_typed(roundserve, tmp_path):
     markup = "a <b>bold</b> & plain"
     records = [{"text": f"{text} {markup}", "label": 1, "<i>": "</svg><script>\x1b[2J"} for text in TEXTS]
     path, report = write_jsonl(tmp_path / "in.jsonl", records), tmp_path / "report.html"
-    ran = roundserve("compare", *ROUNDS, path, "--slice", "<i>", "--report", report)
+    ran = roundserve("compare", *ROUNDS, path, "--slice", "<i>", "--report", report, "--max-regression", 0.99)
     page = Page(report)
     assert page.tags["svg"] == 6
     assert not {"b", "i", "script", "link", "img"} & set(page.tags)

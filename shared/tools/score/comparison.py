@@ -23,8 +23,12 @@ from .tally import Tally
 DRIFT_EDGES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 FIXED, BROKEN, CHANGED = "fixed", "broken", "changed"
 
+_FEWEST_TO_TELL = 6
+"""Five rows all go one way by chance more than once in twenty times, whatever the bootstrap says."""
 _MOST_SLICES = 100
 _ROWS_TIMED_ALONE = 20
+_SETTLE_SECONDS = 0.1
+"""A round's idle threads spin for a while, and would slow the round that is timed next."""
 
 
 class Difference(NamedTuple):
@@ -33,10 +37,19 @@ class Difference(NamedTuple):
     after: float
     low: float
     high: float
+    differing: int
+    """How many rows have another outcome in the candidate."""
 
     @property
     def change(self) -> float:
         return self.after - self.before
+
+    @property
+    def tone(self) -> str:
+        """``good`` or ``bad`` if the change is beyond chance, else empty."""
+        if self.differing < _FEWEST_TO_TELL:
+            return ""
+        return "good" if self.low > 0 else "bad" if self.high < 0 else ""
 
 
 class Example(NamedTuple):
@@ -91,7 +104,8 @@ class Group:
         half = outcomes.shape[1] // 2
         before, after = scorer.measure(outcomes[:, :half], counts), scorer.measure(outcomes[:, half:], counts)
         intervals = paired_differences(scorer.measure, self.pairs)
-        return [Difference(name, before[name], after[name], *intervals[name]) for name in before]
+        differing = sum(count for pair, count in self.pairs.items() if pair[:half] != pair[half:])
+        return [Difference(name, before[name], after[name], *intervals[name], differing) for name in before]
 
 
 class Comparison:
@@ -139,8 +153,8 @@ class Comparison:
         return results
 
     def _time_alone(self, rows: list[Row]) -> None:
-        # One round and then the other: a round's idle threads spin for a while, and would slow the other's.
-        for side in self.sides:
+        for side in self.sides if rows else ():
+            time.sleep(_SETTLE_SECONDS)
             for row in rows:
                 since = time.perf_counter()
                 run(side.service, self.scorer, [row])

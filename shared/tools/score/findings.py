@@ -68,10 +68,10 @@ class Findings:
             return f"{name} is undefined, because the labels or the predictions never vary."
         if main.low == main.high == main.change == 0:
             return f"{name} is {main.before:.4f} in both rounds."
-        reading = "a real gain" if main.low > 0 else "a real loss" if main.high < 0 else "within chance"
+        reading = {"good": "is a real gain", "bad": "is a real loss"}.get(main.tone, "could be chance")
         return (
             f"{name} goes from {main.before:.4f} to {main.after:.4f}. "
-            f"The change of {main.change:+.4f} is {reading} (95% interval {_interval(main)})."
+            f"The change of {main.change:+.4f} {reading} (95% interval {_interval(main)})."
         )
 
     def _changes(self) -> str:

@@ -30,7 +30,7 @@ def intervals(named: Sequence[tuple[str, Difference]], limit: float | None = Non
     if limit is not None:
         parts.append(_tag("line", x1=x(-limit), x2=x(-limit), y1=18, y2=bottom, class_="limit"))
     for at, (name, each) in enumerate(named):
-        y, tone = 30 * at + 35, "good" if each.low > 0 else "bad" if each.high < 0 else "candidate"
+        y, tone = 30 * at + 35, each.tone or "candidate"
         parts.append(_text(one_line(name, 24), left - 16, y + 4, "end", "name"))
         parts.append(_tag("line", x1=x(each.low), x2=x(each.high), y1=y, y2=y, class_=f"interval {tone}"))
         parts.append(_tag("circle", cx=x(each.change), cy=y, r=5, class_=tone))

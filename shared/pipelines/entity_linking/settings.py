@@ -16,6 +16,7 @@ IndexPrecision: TypeAlias = Literal["fp32", "fp16", "int8"]
 ANNOTATION_TYPES = get_args(AnnotationType)
 MOST_CANDIDATES = 100
 PARTS = ("mention", "retriever", "index", "reader")
+_DEVICE = r"cpu|mps|cuda(:\d+)?"
 _RELIK_PRECISIONS = {"32": "fp32", "float32": "fp32", "16": "fp16", "float16": "fp16", "8": "int8"}
 
 
@@ -39,7 +40,7 @@ class Settings:
     def __post_init__(self) -> None:
         for part in PARTS:
             device = getattr(self, f"{part}_device")
-            if device is not None and not re.fullmatch(r"cpu|mps|cuda(:\d+)?", device):
+            if device is not None and not re.fullmatch(_DEVICE, device):
                 raise ConfigError(f"'{part}_device' cannot be {device!r}; use cpu, cuda, cuda:N or mps")
 
     def overridden(self, environment: Mapping[str, str], built: Mapping[str, Precision]) -> Self:

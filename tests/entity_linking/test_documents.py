@@ -53,6 +53,10 @@ def test_a_legacy_encoding_is_named_with_its_line(tmp_path):
         read(tmp_path, '{"text": "Bern"}\n{"text": "Bâle"}'.encode("cp1252"))
 
 
+def test_an_id_written_with_a_point_is_a_whole_number(tmp_path):
+    assert repr(read(tmp_path, '{"id": 7.0, "text": "Bern"}')[0].id) == "7"
+
+
 def test_an_empty_file_is_refused(tmp_path):
     with pytest.raises(ConfigError, match="holds no documents"):
         read(tmp_path, "\n")

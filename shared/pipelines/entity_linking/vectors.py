@@ -14,7 +14,7 @@ from .settings import IndexPrecision
 _FILE = "vectors.npy"
 _TYPES = {"fp32": np.float32, "fp16": np.float16, "int8": np.int8}
 # A search holds one block of rows in fp32 and one lot of scores, whatever the size of the index or the request.
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024
 _QUERIES_AT_ONCE = 64
 
 
@@ -54,13 +54,13 @@ class Vectors:
         return found
 
     def similarities(self, query: Floats, rows: Sequence[int]) -> Floats:
-        """Summed in one fixed order, so that a link never depends on what else was searched for."""
         products: Floats = np.einsum("rw,w->r", self._values[rows].astype(np.float32), query)
         return products * self._scales[rows]
 
     def _products(self, queries: Floats, rows: slice) -> NDArray[Any]:
         if self._on_device is None:
-            return np.asarray(queries @ self._values[rows].astype(np.float32, copy=False).T)
+            # Not `@`: BLAS threads ignore the worker's share of the CPUs, and its rounding depends on the batch.
+            return np.asarray(np.einsum("rw,qw->qr", self._values[rows].astype(np.float32, copy=False), queries))
         block = self._on_device[rows].float()
         return np.asarray((block.new_tensor(queries) @ block.T).cpu())
 

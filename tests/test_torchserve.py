@@ -20,20 +20,13 @@ from shared.tools.server.address import Address
 from shared.tools.server.java import java_home
 from shared.tools.server.properties import listeners, read_properties
 from tests.support.checkpoints import Reference
+from tests.support.manual import blocks
 from tests.support.projects import CHECKOUT, HANDLER, SECRET, add_round, empty_project
 from tests.support.servers import Server, free_ports, roundserve, serving
 
 pytestmark = pytest.mark.server
 
-OVERRIDING = f"""{HANDLER}
-    def preprocess(self, data):
-        for row in data:
-            row["body"]["hypothesis"] = row["body"]["hypothesis"].replace("0", "o")
-        return super().preprocess(data)
-
-    def postprocess(self, data):
-        return [{{**reply, "sure": max(reply["prob"]) > 0.99}} for reply in data]
-"""
+(OVERRIDING,) = blocks("handlers.md", "python")
 
 
 def hate_speech_checkpoint(checkpoint, seed):
@@ -82,9 +75,11 @@ def test_a_hand_written_handler_serves_with_the_helpers(served, checkpoint):
 
 
 def test_overrides_run_and_the_signature_covers_the_request_as_sent(served, checkpoint):
-    reply = served.ask("/predictions/own", {"hypothesis": "g00d"})
+    request = {"hypothesis": "g00d"}
+    reply = served.ask("/predictions/own", request)
     assert reply["prob"] == pytest.approx(Reference(checkpoint("bert")).prob("good"), abs=1e-5)
-    assert verify({"hypothesis": "g00d"}, reply, task="own", round_id=1)["sure"] is False
+    assert verify(request, reply, task="own", round_id=1)["sure"] is False
+    assert served.ask("/predictions/own", "plain text", 422)["message"] == 'send a JSON object with "hypothesis"'
 
 
 def test_a_round_can_sign_for_a_deployed_dynabench(served):

@@ -23,7 +23,7 @@ Example:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        arguments = _parser(words[0] if words else "").parse_args(words)
+        arguments = parser_for(words[0] if words else "").parse_args(words)
         return arguments.run(arguments) or 0
     except BrokenPipeError:  # as in `roundserve ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
+def parser_for(chosen: str) -> argparse.ArgumentParser:
     """Only the chosen command is imported: help is instant, and `verify` needs none of the heavy libraries."""
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser("roundserve", description=_DESCRIPTION, epilog=_EXAMPLE, formatter_class=layout)

@@ -15,9 +15,11 @@ from shared.pipelines.answers import best_answer
 from shared.pipelines.windows import windows
 from shared.tokenizer import Pieces
 from shared.tokens import Tokens
+from shared.tools.build.rounds import build
 from shared.verification import verify
 from tests.support.checkpoints import WORDS, Reference
 from tests.support.projects import SECRET, add_round, ask, ask_all, open_round
+from tests.support.servers import roundserve, serving
 
 LENGTH = 48
 QUESTION = "Where is the key?"
@@ -202,6 +204,24 @@ def test_windows_cover_every_token_at_most_twice_and_each_adds_some(length, size
     for before, after in pairwise(parts):
         assert len(set(before) & set(after)) == int(size * overlap)
         assert after[-1] > before[-1]
+
+
+@pytest.mark.server
+def test_two_rounds_serve_side_by_side_and_the_terminal_shows_their_answers(project, checkpoint):
+    for name in ("qa/r1", "qa/r2"):
+        build(add_round(project, name, checkpoint("bert", "span"), mode="question_answering", max_length=LENGTH))
+
+    with serving(project, "qa/r1", "qa/r2") as server:
+        older, newest = (server.ask(f"/predictions/{name}", SHORT | {"context": LONG}) for name in ("qa/r1", "qa"))
+        predicted, explained = (
+            roundserve(project.root, command, "qa", QUESTION, "--context", LONG, NO_COLOR="1").stdout
+            for command in ("predict", "explain")
+        )
+
+    assert (older["round_id"], newest["round_id"]) == (1, 2)
+    assert predicted.startswith(f"{newest['text']}\nCharacters {newest['start']} to {newest['end']}")
+    assert explained.startswith(newest["text"])
+    assert "+ for this start" in explained
 
 
 @pytest.mark.checkpoint

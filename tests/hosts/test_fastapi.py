@@ -13,10 +13,10 @@ import psutil
 import pytest
 
 from shared.tools.build.rounds import build
-from shared.tools.server.address import call
+from shared.tools.server.address import Address, call
 from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import HANDLER, add_round
-from tests.support.servers import free_ports, roundserve, serving
+from tests.support.servers import Server, free_ports, roundserve, serving
 
 from .calls import BODY, ENDLESS, TEXT, begin, eventually, finish, manage, reading
 
@@ -68,7 +68,7 @@ def test_a_bad_token_gets_401(server, path):
 def test_management_takes_its_own_token_and_no_web_page(server):
     url = f"{server.address.management_url}/models/sentiment/all"
     assert call("GET", url, server.address.token, None, 60)[0] == 401
-    port = type(server)(type(server.address)(server.address.management_url, server.address.management_token))
+    port = Server(Address(server.address.management_url, server.address.management_token))
     assert port.send("/models/sentiment/all", method="GET", headers={"Origin": PAGE})[0] == 403
 
 
@@ -107,6 +107,17 @@ def test_docs_need_no_token_and_load_nothing(server):
     assert not re.search(r"//|<script|<link|src=", page)
 
 
+def test_with_auth_the_playground_answers_only_locally_and_at_its_secret_path(server):
+    path = urlsplit(re.search(r"Playground: (\S+)", server.banner)[1]).path
+    route = "predictions/sentiment/r1"
+    assert b"<html" in server.send(path, method="GET", auth=False)[2]
+    assert server.ask(path + route, BODY, auth=False)["reply"]["round_id"] == 1
+    for guess in ("/playground/", f"/playground/{'a' * 32}/", f"{path[:-2]}/"):
+        server.ask(guess + route, BODY, 404, auth=False)
+    for header in ({"X-Forwarded-For": "192.0.2.1"}, {"Origin": PAGE}):
+        server.ask(path + route, BODY, 403, headers={"Content-Type": "application/json", **header}, auth=False)
+
+
 def test_metrics_count_what_was_answered(server):
     names = ("roundserve_labels_total", "roundserve_latency_seconds_count", "roundserve_requests_total")
     before = [reading(server, name, task="sentiment", round="r1") for name in names]
@@ -139,7 +150,7 @@ def test_requests_that_wait_run_as_a_batch_and_a_full_queue_gets_503(server):
     assert reading(server, "roundserve_batch_size_count") == batches + 1
 
 
-def test_a_round_is_added_promoted_and_removed_while_serving(server, checkpoint):
+def test_a_round_is_added_promoted_and_removed_while_serving(server, site, checkpoint):
     register = "models?url=sentiment-r2.mar&initial_workers=2&synchronous=true"
     assert "r2 registered with 2 initial workers" in manage(server, "POST", register)["status"]
     manage(server, "POST", register, 409)
@@ -147,7 +158,8 @@ def test_a_round_is_added_promoted_and_removed_while_serving(server, checkpoint)
     assert len({each["pid"] for each in workers_of(server, "sentiment/r2")}) == 2
     assert server.ask("/predictions/sentiment", BODY)["round_id"] == 1
 
-    manage(server, "PUT", "models/sentiment/r2/set-default")
+    promoted = roundserve(site.root, "promote", "sentiment/r2")
+    assert server.address.url in promoted.stdout, promoted.stderr
     reply = server.ask("/predictions/sentiment", BODY)
     assert reply["prob"] == pytest.approx(Reference(checkpoint(seed=1)).prob(TEXT), abs=1e-5)
     manage(server, "DELETE", "models/sentiment/r2", 403)

@@ -18,6 +18,11 @@ def test_in_namespaces(case):
     run_isolated("tests/hosts/ray_cases.py", "-k", case)
 
 
+@pytest.mark.server
+def test_the_wire_contract_holds():
+    run_isolated("tests/conformance", CONFORMANCE_HOSTS="ray")
+
+
 @pytest.fixture
 def scale(monkeypatch):
     def read(**variables):

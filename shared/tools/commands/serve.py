@@ -37,8 +37,9 @@ def run(arguments: Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     rounds = project.in_load_order(build_selection(project, arguments.rounds, everything=arguments.all))
+    playground = getattr(server, "playground_url", None)  # TorchServe serves no pages
     try:
-        with server.running(rounds) as address, announce(launch, address, rounds):
+        with server.running(rounds) as address, announce(launch, address, rounds, playground):
             server.wait()
     except KeyboardInterrupt:
         return

@@ -63,7 +63,9 @@ def probe(address: Address, *rounds: RoundFolder) -> None:
 
 
 @contextmanager
-def announce(launch: Launch, address: Address, rounds: Sequence[RoundFolder]) -> Iterator[None]:
+def announce(
+    launch: Launch, address: Address, rounds: Sequence[RoundFolder], playground: str | None = None
+) -> Iterator[None]:
     """Tell the user, and the other commands, where the server is."""
     address_file, header_file = launch.directory / ADDRESS_FILE, launch.directory / "authorization"
     try:
@@ -76,7 +78,10 @@ def announce(launch: Launch, address: Address, rounds: Sequence[RoundFolder]) ->
             curl += ["-H", f"@{header_file}"]
         curl += ["-d", json.dumps(pipeline_for(Record.load(shown.archive).mode).example)]
         print(f"Ready: {', '.join(each.name for each in rounds)} on {address.url}")
-        print(f"\n  {shlex.join(curl)}\n\nLog: {launch.log}. Ctrl-C stops the server.", flush=True)
+        print(f"\n  {shlex.join(curl)}\n")
+        if playground:
+            print(f"Playground: {playground}")
+        print(f"Log: {launch.log}. Ctrl-C stops the server.", flush=True)
         yield
     finally:
         address_file.unlink(missing_ok=True)

@@ -76,14 +76,14 @@ class Served(ABC):
 
 
 class Catalog:
-    """Used from the event loop only, so it needs no lock."""
+    """Only the event loop changes it. Other threads may iterate, which works on copies."""
 
     def __init__(self) -> None:
         self._rounds: dict[str, dict[str, Served]] = {}
         self._defaults: dict[str, Served] = {}
 
     def __iter__(self) -> Iterator[Served]:
-        return iter([served for versions in self._rounds.values() for served in versions.values()])
+        return iter([served for task in list(self._rounds) for served in self.versions(task)])
 
     def add(self, served: Served) -> None:
         """As on TorchServe, the first round of a task is its default."""

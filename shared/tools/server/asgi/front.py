@@ -30,6 +30,7 @@ from .catalog import DRAIN_SECONDS, Catalog, Served
 from .inference import Inference
 from .management import Management
 from .metrics import Metrics
+from .playground import Playground
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the usual gateway's 60, so that the gateway closes first
 
@@ -45,6 +46,8 @@ class Front(ABC):
         self._body_bytes = self._setting("max_request_size", 16 * 2**20)
         self._catalog, self._metrics = Catalog(), Metrics()
         self._address = self._new_address()
+        self._playground = Playground(self._address, self._round_folders)
+        self.playground_url = self._playground.url
         self._servers: list[uvicorn.Server] = []
         self._loaded: futures.Future[None] = futures.Future()
         self._stopping: futures.Future[None] = futures.Future()
@@ -123,6 +126,7 @@ class Front(ABC):
 
     def _apps(self) -> list[FastAPI]:
         inference = Inference(self._catalog, self._metrics, self._address.token, self._body_bytes).app()
+        self._playground.add_to(inference)
         if origins := self._launch.properties.get("cors_allowed_origin", "").replace(",", " ").split():
             inference.add_middleware(
                 CORSMiddleware,
@@ -134,6 +138,10 @@ class Front(ABC):
         store = self._launch.project.archives
         management = Management(self._catalog, store, self._open, self._address.management_token).app()
         return [inference, management, self._metrics.app()]
+
+    def _round_folders(self) -> list[RoundFolder]:
+        served = {each.record.name for each in self._catalog}
+        return [each for each in self._launch.project.rounds() if each.name in served]
 
     def _new_address(self) -> Address:
         # The folder has no key file, so this reads the three URLs and no token.

@@ -90,6 +90,7 @@ async def _description(served: Served) -> dict[str, Any]:
         "modelName": served.task,
         "modelVersion": served.version,
         "modelUrl": served.archive.name,
+        "digest": served.record.digest,
         "runtime": "python",
         "minWorkers": len(workers),
         "maxWorkers": len(workers),

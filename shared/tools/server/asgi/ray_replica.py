@@ -6,7 +6,6 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import ray
 from ray import serve
@@ -78,7 +77,7 @@ class Replica:
 
     # With no wait, a batch is whatever arrived during the one before.
     @serve.batch(max_batch_size=BATCH_SIZE, batch_wait_timeout_s=0)
-    async def _submit(self: Any, requests: list[Request]) -> list[Ticket]:
+    async def _submit(self, requests: list[Request]) -> list[Ticket]:
         return await asyncio.to_thread(self._service.submit, requests)
 
 

@@ -116,10 +116,10 @@ class _Deployment(Served):
     async def _answer(self, request: Request) -> Response:
         if self._handle is None:
             raise Overloaded(f"{self.record.name} is starting; try again shortly")
+        response: Response
         for _ in range(_TRIES):  # a request changes nothing, so another replica may take it over
             try:
-                pending = self._handle.remote(request, self._key())
-                response: Response
+                pending: Any = self._handle.remote(request, self._key())
                 response, readings = await pending
             except asyncio.CancelledError:
                 pending.cancel()

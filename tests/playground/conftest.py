@@ -1,0 +1,100 @@
+"""One real server with a tiny round of each kind, the real command in front of it, and real Chromium."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from shared.tools.build.rounds import build
+from tests.support.projects import add_round, empty_project
+from tests.support.servers import COMMAND, environment, serving
+
+PATIENCE_MS = 120_000  # a round loads torch for its first insight
+NLI_LABELS = ("entailment", "neutral", "contradiction")
+TOPICS = ("food", "films", "pets")
+
+
+@pytest.fixture(scope="package")
+def models(checkpoint):
+    return {
+        "sentiment/r1": checkpoint(),
+        "sentiment/r2": checkpoint(seed=1),
+        "nli/r1": checkpoint(labels=NLI_LABELS),
+        "topics/r1": checkpoint(labels=TOPICS, problem_type="multi_label_classification"),
+        "qa/r1": checkpoint(head="span"),
+        "embed/r1": checkpoint(head="hidden"),
+        "entities/r1": checkpoint(head="token", labels=("O", "B-PER", "B-LOC")),
+    }
+
+
+@pytest.fixture(scope="package")
+def site(tmp_path_factory, models, checkpoint):
+    project = empty_project(tmp_path_factory.mktemp("playground"))
+    document = {"text": "<i>The Shed</i>", "metadata": {"definition": "where the key is", "aliases": ["crème"]}}
+    (project.root / "documents.jsonl").write_text(json.dumps(document))
+    parts = {"retriever": str(models["embed/r1"]), "reader": str(checkpoint(labels=("score",)))}
+    keys = {
+        "sentiment/r1": {"max_length": 32, "insight_tolerance": 0.001},
+        "sentiment/r2": {"limits": {"characters": 500}},
+        "nli/r1": {"mode": "nli", "signature": "dynabench-sha1"},
+        "qa/r1": {"mode": "question_answering", "insight_tolerance": 0.001},
+        "embed/r1": {"mode": "embedding"},
+        "entities/r1": {"mode": "entity_linking", "annotation_type": "word", "min_score": -1000, **parts},
+    }
+    for name, model in models.items():
+        build(add_round(project, name, model, **{"max_length": 64} | keys.get(name, {})))
+    add_round(project, "sentiment/r0", checkpoint())  # in the project, but not served
+    return project
+
+
+@pytest.fixture(scope="package")
+def server(site, models):
+    with serving(site, *models, "--backend", "fastapi") as server:
+        yield server
+
+
+@contextmanager
+def playground(project, *words, **variables):
+    """The URL of `roundserve playground WORDS`."""
+    command = [*COMMAND, "playground", "--no-browser", *words]
+    options = {"cwd": project.root, "env": environment(**variables), "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@pytest.fixture(scope="package")
+def url(site, server):
+    with playground(site) as url:
+        yield url
+
+
+@pytest.fixture(scope="package")
+def browser():
+    path = shutil.which("chromium")
+    if not path and os.environ.get("CI") != "true":
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script's error, a breach of the content policy, or a request that leaves this machine."""
+    page, faults = browser.new_page(), []
+    page.set_default_timeout(PATIENCE_MS)
+    page.on("pageerror", faults.append)
+    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    local = ("http://127.0.0.1:", "blob:", "file:")
+    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+    yield page
+    page.close()
+    assert not faults

@@ -34,6 +34,7 @@ from .front import Front
 from .metrics import Metrics
 from .ray_replica import Parcel, Replica
 from .ray_settings import Scale, variables_for_replicas
+from .readings import Reading
 from .worker import BATCH_SIZE
 
 _PIECE_BYTES = 64 * 2**20
@@ -116,11 +117,10 @@ class _Deployment(Served):
     async def _answer(self, request: Request) -> Response:
         if self._handle is None:
             raise Overloaded(f"{self.record.name} is starting; try again shortly")
-        response: Response
         for _ in range(_TRIES):  # a request changes nothing, so another replica may take it over
             try:
                 pending: Any = self._handle.remote(request, self._key())
-                response, readings = await pending
+                answer: tuple[Response, list[Reading]] = await pending
             except asyncio.CancelledError:
                 pending.cancel()
                 raise
@@ -128,6 +128,7 @@ class _Deployment(Served):
                 raise as_request_error(error) from None
             except (RayError, RayServeException):
                 continue
+            response, readings = answer
             self._metrics.record(readings)
             return response
         raise Overloaded(f"no replica of {self.record.name} answered; try again shortly")

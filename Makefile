@@ -29,7 +29,7 @@ soak: $(VENV)/.dev $(VENV)/.java  ## Run long load and fault tests
 	$(BIN)/python -m tests.soak $(ARGS)
 
 clean:  ## Delete the virtual environment and the archives; keep secrets and downloaded models
-	rm -rf $(VENV) .roundserve archives/*.mar archives/config.properties
+	rm -rf $(VENV) .roundserve archives/*.mar archives/config.properties archives/log4j2.xml
 
 $(VENV)/.runtime: setup.cfg constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "roundserve needs Python 3.11 or later; name one with PYTHON=")'

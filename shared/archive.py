@@ -43,6 +43,10 @@ class Record:
     def name(self) -> str:
         return f"{self.task}/r{self.round_id}"
 
+    @property
+    def mend(self) -> str:
+        return f"run `roundserve build --force {self.name}`"
+
     @classmethod
     def load(cls, path: Path) -> Self:
         """Read the record of a ``.mar`` file, or of the folder that one was unpacked to."""
@@ -68,9 +72,9 @@ class Record:
             path = directory / name
             if not path.is_file():
                 if name not in may_lack:
-                    raise ArchiveError(f"the archive of {self.name} lacks {name}; build it again")
+                    raise ArchiveError(f"the archive of {self.name} lacks {name}; {self.mend}")
             elif sha256_of(path) != expected:
-                raise ArchiveError(f"{name} in the archive of {self.name} is damaged or altered; build it again")
+                raise ArchiveError(f"{name} in the archive of {self.name} is damaged or altered; {self.mend}")
 
 
 def hash_files(directory: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -100,7 +104,7 @@ def unpack(path: Path, directory: Path) -> Record:
         with zipfile.ZipFile(path) as archive:
             archive.extractall(directory)
     except zipfile.BadZipFile as error:
-        raise ArchiveError(f"{path} is damaged ({error}); build it again") from None
+        raise ArchiveError(f"{path} is damaged ({error}); {record.mend}") from None
     return record
 
 

@@ -62,6 +62,12 @@ class NotFound(RequestError):
     status = 404
 
 
+class MethodNotAllowed(RequestError):
+    """The path takes another method."""
+
+    status = 405
+
+
 class TooLarge(RequestError):
     """The request is past a limit."""
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from sentencepiece import SentencePieceTrainer
 
 from shared.archive import Record, unpack
 from shared.engines.onnx import PackedEngine
@@ -18,8 +19,9 @@ from shared.errors import ArchiveError, BuildError, ConfigError, DownloadError
 from shared.hosts.local import open_service
 from shared.service import Service
 from shared.tools.build.freshness import why_stale
+from shared.tools.build.pack import handler_kind
 from shared.tools.build.rounds import build, build_selection
-from tests.support.checkpoints import Reference
+from tests.support.checkpoints import WORDS, Reference
 from tests.support.projects import HANDLER, SECRET, add_round, ask, open_round
 from tests.support.servers import COMMAND, environment
 
@@ -106,10 +108,30 @@ def without_head(directory):
     (directory / "other.safetensors").replace(directory / "model.safetensors")
 
 
+def with_a_stray_vocabulary(directory):
+    without_tokenizer(directory)
+    (directory / "vocab.json").write_text("{}")
+
+
+def with_a_token_that_the_model_lacks(directory):
+    tokenizer = Reference(directory).tokenizer
+    tokenizer.add_tokens(["covid"])
+    tokenizer.save_pretrained(directory)
+
+
+def with_its_own_class(directory):
+    config = json.loads((directory / "config.json").read_text())
+    config["auto_map"] = {"AutoModelForSequenceClassification": "own.Model"}
+    (directory / "config.json").write_text(json.dumps(config))
+
+
 @pytest.mark.parametrize(
     ("damage", "keys", "message"),
     [
         (without_tokenizer, {}, "no tokenizer files"),
+        (with_a_stray_vocabulary, {}, "no tokenizer files"),
+        (with_a_token_that_the_model_lacks, {}, "tokens that its model lacks, such as 'covid'"),
+        (with_its_own_class, {}, "needs code of its own"),
         (without_head, {}, "untrained head: it lacks classifier.bias"),
         (shutil.rmtree, {}, "does not exist"),
         (None, {"labels": ["bad", "good"]}, r"\['bad', 'good'\] do not match .* \['negative', 'positive'\]"),
@@ -124,6 +146,33 @@ def test_a_checkpoint_that_cannot_serve_is_refused_by_cause(project, own_copy, d
     with pytest.raises(BuildError, match=message):
         build(add_round(project, "t/r1", own_copy, **keys))
     assert not list(project.archives.glob("*.mar")) + list(project.archives.glob("*.build"))
+
+
+def test_a_models_own_markers_stay_whole(project, own_copy):
+    trained = Reference(own_copy)
+    trained.tokenizer.add_tokens(["[URL]"], special_tokens=True)
+    trained.model.resize_token_embeddings(len(trained.tokenizer))
+    trained.tokenizer.save_pretrained(own_copy)
+    trained.model.save_pretrained(own_copy)
+    service = open_round(add_round(project, "t/r1", own_copy))
+    assert ask(service, "good [URL] day")["prob"] == pytest.approx(trained.prob("good [URL] day"), abs=1e-5)
+    assert ask(service, "good [SEP]", explain=True)["words"][1:4] == ["good", "[", "S"]
+
+
+def test_a_checkpoint_with_only_a_sentencepiece_model_builds(project, checkpoint, tmp_path):
+    source = shutil.copytree(checkpoint("deberta-v2"), tmp_path / "model")
+    without_tokenizer(source)
+    with (source / "spm.model").open("wb") as file:
+        SentencePieceTrainer.train(sentence_iterator=iter(WORDS), model_writer=file, vocab_size=30, minloglevel=2)
+    service = open_round(add_round(project, "t/r1", source, save_mode="pretrained"))
+    assert ask(service, "a good day")["prob"] == pytest.approx(Reference(source).prob("a good day"), abs=1e-5)
+
+
+def test_a_handler_that_descends_from_ours_by_any_path_is_not_hand_written(project):
+    round = add_round(project, "t/r1", "unused", "from base import Base\n\nclass Handler(Base):\n    pass\n")
+    assert handler_kind(round) == "hand-written"
+    (round.directory / "base.py").write_text("from shared import RoundHandler as Base\n")
+    assert handler_kind(round) == "overriding"
 
 
 def test_unnamed_labels_are_taken_by_position(project, checkpoint):

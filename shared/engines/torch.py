@@ -12,7 +12,7 @@ from ..tokens import Floats, Tokens
 from .base import Engine, Hardware
 from .batching import pad, unpad
 
-_AUTO_CLASSES = {
+AUTO_CLASSES = {
     Head.SEQUENCE: "AutoModelForSequenceClassification",
     Head.TOKEN: "AutoModelForTokenClassification",
     Head.SPAN: "AutoModelForQuestionAnswering",
@@ -26,7 +26,7 @@ def load_pretrained(directory: Path, head: Head, **options: Any) -> Any:
     import transformers
 
     transformers.logging.disable_progress_bar()
-    return getattr(transformers, _AUTO_CLASSES[head]).from_pretrained(
+    return getattr(transformers, AUTO_CLASSES[head]).from_pretrained(
         directory,
         dtype=torch.float32,
         local_files_only=True,

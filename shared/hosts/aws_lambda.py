@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import BadRequest, NotFound, RequestError, TooLarge
+from ..errors import BadRequest, MethodNotAllowed, NotFound, RequestError, TooLarge
 from ..fields import quoted
 from ..pipelines.base import Route
 from ..service import Request, Response, wire
@@ -21,10 +21,6 @@ _METHODS = ("POST", "PUT")
 _TEST_EVENT_KEYS = {"body", "headers", "isBase64Encoded", "path"}
 # Not anchored at the start, where a gateway puts its stage or base path.
 _ROUTE = re.compile(r"/(predictions|explanations)(?:/([^/]+)(?:/(r\d+))?(?:/(.+))?)?$")
-
-
-class MethodNotAllowed(RequestError):
-    status = 405
 
 
 class LambdaHandler:

@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 from ..errors import RoundserveError
@@ -20,11 +19,9 @@ class Refused(RoundserveError):
 class EndpointHandler:
     def __init__(self, path: str = "") -> None:
         self._service = ExportedService(Path(path) if path else Path(__file__).parents[2])
-        self._one_at_a_time = Lock()  # two insights must not share a model
 
     def __call__(self, data: Any) -> Any:
-        with self._one_at_a_time:
-            (response,) = self._service.answer([Request(as_body(self._unwrapped(data)))])
+        (response,) = self._service.answer([Request(as_body(self._unwrapped(data)))])
         if response.status != 200:
             raise Refused(response.body.decode())
         return json.loads(response.body)

@@ -5,6 +5,7 @@ import uuid
 import weakref
 from importlib import import_module, util
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from .. import errors
@@ -31,5 +32,11 @@ def open_service(archive: Path, **options: Any) -> "Service":
     sys.modules[f"{name}.errors"] = errors
     spec.loader.exec_module(sys.modules[name])
     service: Service = import_module(f"{name}.service").Service(directory, **options)
-    weakref.finalize(service, scratch.cleanup)
+    weakref.finalize(service, _forget, name, scratch)
     return service
+
+
+def _forget(package: str, scratch: TemporaryDirectory[str]) -> None:
+    for name in [name for name in list(sys.modules) if name.partition(".")[0] == package]:
+        del sys.modules[name]
+    scratch.cleanup()

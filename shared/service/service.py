@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any, Protocol
 
 from ..archive import Record
@@ -26,6 +27,8 @@ from .wire import Request, Response
 ROUND_HEADER = "Roundserve-Round"
 _QUICK_REQUESTS_AT_ONCE = 16
 """Of the largest that count as quick. More go to the background, which bounds the time of one `submit`."""
+_QUICK_BYTES = 2**16
+"""Signing takes time for every field of a body, read by the model or not."""
 
 logger = logging.getLogger("roundserve")
 
@@ -70,6 +73,7 @@ class Service:
         self.headers = {ROUND_HEADER: record.name}
         self._steps: Steps = steps or self
         self._meter = metrics.Meter(record, sink)
+        self._explaining = Lock()
         self._insights = Lane("insight", self.config.limits.queued_insights)
         self._bulk = Lane("bulk", self.config.limits.queued_bulk)
 
@@ -79,7 +83,11 @@ class Service:
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
         predictions = iter(self.pipeline.predict([job for job in jobs if not job.insight]))
-        return [self.pipeline.explain(job) if job.insight else next(predictions) for job in jobs]
+        return [self._explain(job) if job.insight else next(predictions) for job in jobs]
+
+    def _explain(self, job: Job) -> Reply:
+        with self._explaining:  # Captum's hooks alter the model while it runs
+            return self.pipeline.explain(job)
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
         """Answer every request before returning, however long that takes. For hosts with no queue."""
@@ -100,7 +108,7 @@ class Service:
             checked = self._accept(request)
             if isinstance(checked, Response):
                 tickets[index] = Ticket.ready(checked)
-            elif checked.job.insight or checked.job.size > min(largest, room):
+            elif checked.job.insight or checked.job.size > min(largest, room) or len(request.body) > _QUICK_BYTES:
                 tickets[index] = self._defer(checked)
             else:
                 quick[index] = checked

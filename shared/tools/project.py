@@ -74,6 +74,11 @@ class Project:
     @classmethod
     def create(cls, root: Path) -> Self:
         """Copy the starter files out. A file that exists is left as it is."""
+        if (root / "settings.py").exists() and b"DEFAULT_TASKS" not in (root / "settings.py").read_bytes():
+            raise ConfigError(
+                f"{root} has another program's settings.py, which would be packed into every archive; "
+                "name a folder of its own, as in `roundserve init models`"
+            )
         installed = PACKAGE / "starter"
         starter = installed if (installed / "settings.py").is_file() else PACKAGE.parent
         round_files = [path for path in starter.glob("tasks/*/r*/*") if path.is_file()]
@@ -83,8 +88,11 @@ class Project:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, target)
         (root / "archives").mkdir(exist_ok=True)
-        if not (root / ".gitignore").exists():
-            (root / ".gitignore").write_text("\n".join(_IGNORED_BY_GIT) + "\n")
+        with (root / ".gitignore").open("a+", errors="replace") as ignored:
+            ignored.seek(0)
+            before = ignored.read()
+            if lines := [line for line in _IGNORED_BY_GIT if line.rstrip("/") not in before]:
+                print("\n" * bool(before), "\n".join(lines), sep="", file=ignored)
         return cls(root.resolve())
 
     @property
@@ -113,7 +121,7 @@ class Project:
         marker = self.root / "tasks" / task / CURRENT_FILE
         if not marker.is_file():
             return rounds[-1]
-        promoted = marker.read_text(encoding="utf-8-sig").strip()
+        promoted = marker.read_text(encoding="utf-8-sig", errors="replace").strip()
         for each in rounds:
             if each.version == promoted:
                 return each

@@ -24,6 +24,8 @@ def prediction(reply: Any) -> str:
 
 
 def insight(request: Mapping[str, Any], reply: Mapping[str, Any]) -> str:
+    if "spans" not in reply:  # a handler's own shape
+        return json.dumps(reply)
     if "labels" in reply:
         lines, maps = _probabilities(reply), {_line(reply["labels"][reply["target"]]): reply["spans"]}
     else:

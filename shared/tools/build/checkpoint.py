@@ -1,25 +1,29 @@
 """Loading a transformers checkpoint, and refusing at once one that could only give nonsense."""
 
 import inspect
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import transformers
-
 from ...engines import Hardware
-from ...engines.torch import HeadOutput, TorchEngine, load_pretrained
+from ...engines.torch import AUTO_CLASSES, HeadOutput, TorchEngine, load_pretrained
 from ...errors import BuildError
 from ...files import read_json_object
 from ...model import Model
-from ...spec import TOKENIZER_FILE, Head, ModelSpec
+from ...spec import Head, ModelSpec
 from ...tokens import Tokens
+from ..terminal import say
 from .encoder import first_position
 from .export import export
-from .fetch import VOCABULARY_FILES, WEIGHT_FILES, Source, model_files
+from .fetch import WEIGHT_FILES, Source, model_files
 from .origin import Origin
 from .parity import check_parity
 from .quantize import quantize
+from .vocabulary import load_tokenizer, markers
+
+_SPARE = re.compile(r"pooler|position_|predictions|lm_head|^cls\.|^vocab_")
+"""Weights left over from pretraining."""
 
 
 class Checkpoint(Origin):
@@ -31,6 +35,7 @@ class Checkpoint(Origin):
         self.source, self.head, self.files = source, head, model_files(source.directory)
         self.tokenizer = load_tokenizer(source, do_lower_case)
         self._model = _load_model(source, head)
+        _check_fit(self._model, self.tokenizer, source, head)
         config = self._model.config
         self.labels = [str(config.id2label[index]) for index in sorted(config.id2label)]
         self.problem_type = getattr(config, "problem_type", None)
@@ -63,31 +68,17 @@ class Checkpoint(Origin):
         return f"Within {difference:.1e} of PyTorch"
 
 
-def load_tokenizer(source: Source, do_lower_case: bool | None) -> Any:
-    if not source.has(*VOCABULARY_FILES):
-        raise BuildError(
-            f"{source.name} has no tokenizer files ({', '.join(VOCABULARY_FILES)}); "
-            "add them with tokenizer.save_pretrained"
-        )
-    transformers.logging.set_verbosity_error()  # what matters in its reports is checked here
-    # With no configuration to name a class, a tokenizer.json still says all that is needed.
-    named = source.has("config.json", "tokenizer_config.json")
-    kind: Any = transformers.AutoTokenizer if named else transformers.PreTrainedTokenizerFast
-    casing = {} if do_lower_case is None else {"do_lower_case": do_lower_case}
-    try:
-        tokenizer = kind.from_pretrained(source.directory, local_files_only=True, trust_remote_code=False, **casing)
-    except Exception as error:
-        raise _unloadable(source, error) from None
-    if not tokenizer.is_fast:
-        raise BuildError(f"the tokenizer of {source.name} has no {TOKENIZER_FILE} form, which offsets need")
-    return tokenizer
-
-
 def _load_model(source: Source, head: Head) -> Any:
+    settings = read_json_object(source.directory / "config.json")
+    # transformers would quietly put its own class for that model_type in place of the checkpoint's.
+    if AUTO_CLASSES[head] in settings.get("auto_map", ()):
+        raise source.needs_own_code()
     try:
         model, report = load_pretrained(source.directory, head, output_loading_info=True, attn_implementation="eager")
     except Exception as error:
-        raise _unloadable(source, error) from None
+        raise source.unloadable(error) from None
+    if model.config.is_encoder_decoder:
+        raise BuildError(f"{source.name} is an encoder-decoder ({model.config.model_type}); roundserve serves encoders")
     # Encoders have a pooler that only a classifier's head reads.
     untrained = sorted(key for key in report["missing_keys"] if head.gives_logits or "pooler" not in key)
     if untrained:
@@ -95,10 +86,20 @@ def _load_model(source: Source, head: Head) -> Any:
             f"{source.name} has an untrained head: it lacks {', '.join(untrained[:4])}, so its answers would be "
             "random. Fine-tune it for this task, or check the round's 'mode'."
         )
+    if head.gives_logits and (unused := sorted(key for key in report["unexpected_keys"] if not _SPARE.search(key))):
+        say(
+            f"Warning: {type(model).__name__} does not use {', '.join(unused[:4])} of {source.name}. Was it trained so?"
+        )
     return model.eval()
 
 
-def _unloadable(source: Source, error: Exception) -> BuildError:
-    if source.has("config.json") and "auto_map" in read_json_object(source.directory / "config.json"):
-        return BuildError(f"{source.name} needs code of its own, which roundserve never runs")
-    return BuildError(f"{source.name} cannot be loaded: {type(error).__name__}: {error}")
+def _check_fit(model: Any, tokenizer: Any, source: Source, head: Head) -> None:
+    rows, vocabulary = model.get_input_embeddings().num_embeddings, tokenizer.get_vocab()
+    unreachable = set(tokenizer.all_special_tokens) - set(markers(tokenizer))
+    if beyond := [name for name, number in vocabulary.items() if number >= rows and name not in unreachable]:
+        raise BuildError(
+            f"the tokenizer of {source.name} has tokens that its model lacks, such as {beyond[0]!r}; "
+            "call resize_token_embeddings before training, or save the tokenizer that it was trained with"
+        )
+    if head is Head.SEQUENCE and tokenizer.padding_side == "left":
+        raise BuildError(f"{source.name} classifies on its last token; roundserve serves those that read the first")

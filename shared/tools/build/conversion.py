@@ -10,6 +10,7 @@ from ..terminal import say, working
 from .drift import check_drift
 from .origin import Origin
 from .samples import read_samples
+from .vocabulary import check_tokens, keep_markers_whole
 
 _PROBES = 4
 _CALIBRATION_SAMPLES = 128
@@ -29,8 +30,10 @@ class Conversion:
         made_up = [text for (text,) in read_samples(None, pairs=False)]
         with working(f"Exporting {spec.source} to {spec.engine}"):
             self.origin.save(self.directory)
+            keep_markers_whole(self.origin.tokenizer, self.directory)
             self.origin.export(spec, self.directory / ENGINE_FILES[spec.engine])
             model = Model(self.directory, spec, self.hardware)
+        check_tokens(model.tokenizer, self.origin.tokenizer, made_up, spec.source)
         say(f"{self.origin.prove(model, made_up, self.hardware)}, up to {spec.max_length} tokens")
         if precision == "int8":
             model = self._round_to_int8(model)

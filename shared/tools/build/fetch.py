@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...archive import digest_of
 from ...errors import BuildError, DownloadError
-from ...files import sha256_of
+from ...files import read_json_object, sha256_of
 from ...spec import TOKENIZER_FILE
 from ..project import RoundFolder
 
@@ -27,6 +27,14 @@ class Source:
     commit: str | None = None
     graph: Path | None = None
     """The ONNX file of a source that is one; `directory` then holds its tokenizer."""
+
+    def unloadable(self, error: Exception) -> BuildError:
+        if self.has("config.json") and "auto_map" in read_json_object(self.directory / "config.json"):
+            return self.needs_own_code()
+        return BuildError(f"{self.name} cannot be loaded: {type(error).__name__}: {error}")
+
+    def needs_own_code(self) -> BuildError:
+        return BuildError(f"{self.name} needs code of its own, which roundserve never runs")
 
     def revision(self, files: Mapping[str, Path]) -> str:
         return self.commit or digest_of({name: sha256_of(path) for name, path in files.items()})

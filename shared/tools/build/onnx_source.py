@@ -14,12 +14,12 @@ from ...model import Model
 from ...spec import Head, ModelSpec
 from ...tokens import Tokens
 from . import graph
-from .checkpoint import load_tokenizer
 from .fetch import Source, model_files
 from .onnx_outputs import fit_output
 from .origin import Origin
 from .parity import check_parity
 from .quantize import quantize
+from .vocabulary import load_tokenizer
 
 _CONFIG_FILE = "config.json"
 _TOKENIZER_SUFFIXES = (".json", ".txt", ".model")

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -53,12 +54,15 @@ def handler_kind(round: RoundFolder) -> HandlerKind:
     except SyntaxError as error:
         raise BuildError(f"{path} line {error.lineno}: {error.msg}") from None
     classes = [each for each in statements if isinstance(each, ast.ClassDef)]
-    if not any(ast.unparse(base).endswith("RoundHandler") for each in classes for base in each.bases):
+    if not any(re.search(rb"\bRoundHandler\b", file.read_bytes()) for file in round.directory.glob("*.py")):
         return "hand-written"
-    if len(classes) > 1:
-        raise BuildError(f"{path} defines {len(classes)} classes and TorchServe takes one; move the others beside it")
-    is_empty = len(classes[0].bases) == 1 and all(isinstance(each, ast.Pass | ast.Expr) for each in classes[0].body)
-    return "standard" if is_empty else "overriding"
+    if len(classes) != 1:
+        raise BuildError(
+            f"{path} defines {len(classes)} classes and TorchServe takes one; put others in a file beside it"
+        )
+    is_direct = [ast.unparse(base) for base in classes[0].bases] == ["RoundHandler"]
+    is_empty = all(isinstance(each, ast.Pass | ast.Expr) for each in classes[0].body)
+    return "standard" if is_direct and is_empty and not classes[0].decorator_list else "overriding"
 
 
 def pack(

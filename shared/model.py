@@ -64,7 +64,8 @@ class Model:
         if not drift <= _PROBE_TOLERANCE[self.spec.precision]:
             raise ArchiveError(
                 f"this machine gives other answers than the one that built the archive: {self.spec.source} "
-                f"({self.spec.engine}, {self.spec.precision}) is off by {drift:.1%}. Run `roundserve build --force` on it here."
+                f"({self.spec.engine}, {self.spec.precision}) is off by {drift:.1%}. "
+                "Run `roundserve build --force` on it here."
             )
 
     def _probe(self, texts: Sequence[str]) -> Floats:

@@ -10,8 +10,8 @@ from typing import Any
 
 from ..archive import Record
 from ..errors import ConfigError
-from ..service import Response, wire
-from ..service.service import as_request_error
+from ..service import wire
+from ..service.service import ROUND_HEADER, as_request_error
 from .torchserve import handler_initialize
 from .torchserve_steps import read_request, write_response
 
@@ -19,20 +19,22 @@ from .torchserve_steps import read_request, write_response
 class HandwrittenHandler:
     def initialize(self, context: Any) -> None:
         model_dir, _, _, config = handler_initialize(context)
-        Record.load(Path(model_dir)).check_files(Path(model_dir))
+        record = Record.load(Path(model_dir))
+        record.check_files(Path(model_dir))
+        self._name = record.name
         self._limits = config.limits
         self._handle = _load(import_module("handler"), context)
 
     def handle(self, data: list[dict[str, Any]], context: Any) -> list[Any]:
         (row,) = data  # these archives are built with a batch size of 1
+        context.set_response_header(0, ROUND_HEADER, self._name)
         try:
             body = wire.decode(read_request(row, context, 0), self._limits, takes_plain_text=True)
             context.set_response_content_type(0, wire.CONTENT_TYPE)
             (reply,) = self._handle([{"body": body}], context)
             return [reply if isinstance(reply, bytes | str) else wire.encode(reply)]
         except Exception as error:
-            refusal = as_request_error(error)
-            return [write_response(Response(refusal.status, wire.encode(refusal.as_json()), {}), context, 0)]
+            return [write_response(wire.error_response(as_request_error(error)), context, 0)]
 
 
 def _load(module: Any, context: Any) -> Any:

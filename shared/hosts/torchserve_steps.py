@@ -14,16 +14,18 @@ from threading import Lock, Thread
 from typing import Any
 
 from ..cancellation import Cancelled
-from ..errors import Overloaded
+from ..errors import Overloaded, TooLarge
 from ..pipelines.base import Route
 from ..service import Request, Response, Service, Ticket
-from ..service.wire import CONTENT_TYPE, encode
+from ..service.wire import CONTENT_TYPE, error_response
 
 # A step with nothing new waits this long for slow work. New requests wait as long, but each step
 # costs CPU time, and more for each open request, whose headers are sent again.
 _PAUSE_SECONDS = 0.004
 _PAUSE_SECONDS_PER_OPEN_REQUEST = 0.002
 _ABANDONED_AFTER_SECONDS = 3
+_LARGEST_REPLY = 2**27
+"""``max_response_size`` in config.properties. TorchServe kills a worker that sends more."""
 
 
 class Stepper:
@@ -94,10 +96,12 @@ def write_response(response: Response, context: Any, index: int) -> bytes:
 
 def _response_of(ticket: Ticket) -> Response:
     try:
-        return ticket.future.result()
+        response = ticket.future.result()
     except (Cancelled, futures.CancelledError):  # it expired while TorchServe was only stalled
-        error = Overloaded("the server stalled and dropped this request; send it again")
-        return Response(error.status, encode(error.as_json()), {})
+        return error_response(Overloaded("the server stalled and dropped this request; send it again"))
+    if len(response.body) > _LARGEST_REPLY:
+        return error_response(TooLarge(f"the reply would pass {_LARGEST_REPLY:,} bytes; send fewer texts"))
+    return response
 
 
 def _always(finished: bool | None) -> Callable[[bytes], bool | None]:

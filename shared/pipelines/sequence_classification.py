@@ -210,7 +210,8 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         order = (-scores).argsort(kind="stable")[: job.top_k].tolist() if job.top_k else range(len(names))
         row = [{"label": names[index], "score": round(float(scores[index]), 6), **where} for index in order]
         if self.settings.thresholds:
-            return [{**entry, "passed": entry["label"] in decision.passed} for entry in row]
+            for entry in row:
+                entry |= {"passed": entry["label"] in decision.passed, "decided": entry["label"] == decision.label}
         return row
 
     def explain(self, job: SingleJob | BulkJob) -> Reply:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import orjson
 
 from ..config import Limits
-from ..errors import BadRequest, InvalidField, TooLarge
+from ..errors import BadRequest, InvalidField, RequestError, TooLarge
 from ..fields import quoted
 from ..pipelines.base import Reply, Route
 
@@ -62,6 +62,11 @@ def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
 
 def encode(reply: Reply) -> bytes:
     return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def error_response(error: RequestError) -> Response:
+    """For a host's own refusals, made before or after the service has its say."""
+    return Response(error.status, encode(error.as_json()), {})
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -202,5 +202,5 @@ def _not_copied(directory: str, names: list[str]) -> list[str]:
 
 def _is_checkpoint(path: Path) -> bool:
     with suppress(OSError, ValueError):  # a setting, such as a prompt, need not be a possible path
-        return (path / "config.json").is_file()
+        return (path / "config.json").is_file() or any(path.glob("*.onnx"))
     return False

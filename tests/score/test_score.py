@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix, f1_score
 
 from tests.score.conftest import NLI, TAGS, TEXTS, write_csv, write_jsonl
 from tests.support.checkpoints import Reference
-from tests.support.projects import CHECKOUT
+from tests.support.projects import CHECKOUT, add_round
 
 
 @pytest.fixture
@@ -24,6 +24,16 @@ def measured(roundserve, tmp_path):
         return ran.records, json.loads(metrics.read_text())["metrics"]
 
     return run
+
+
+@pytest.mark.parametrize("pair", [{}, {"text_pair": "tea"}], ids=["single", "pair"])
+def test_a_rounds_thresholds_decide(rounds, models, measured, pair):
+    source = models["sentiment/r1"]
+    scores = [Reference(source).prob(text, *pair.values())[1] for text in TEXTS[:5]]
+    threshold = sum(sorted(scores)[-2:]) / 2
+    add_round(rounds, "strict/r1", source, thresholds={"positive": threshold}, max_length=64)
+    records, _ = measured("strict/r1", [{"text": text, **pair} for text in TEXTS[:5]])
+    assert [each["prediction"] for each in records] == ["positive" if p > threshold else "negative" for p in scores]
 
 
 def test_rows_keep_their_order_and_columns_and_match_transformers(roundserve, models, tmp_path):

@@ -87,9 +87,7 @@ def _load_model(source: Source, head: Head) -> Any:
             "random. Fine-tune it for this task, or check the round's 'mode'."
         )
     if head.gives_logits and (unused := sorted(key for key in report["unexpected_keys"] if not _SPARE.search(key))):
-        say(
-            f"Warning: {type(model).__name__} does not use {', '.join(unused[:4])} of {source.name}. Was it trained so?"
-        )
+        say(f"Warning: {type(model).__name__} does not use {', '.join(unused[:4])} of {source.name}.")
     return model.eval()
 
 

@@ -57,9 +57,7 @@ def handler_kind(round: RoundFolder) -> HandlerKind:
     if not any(re.search(rb"\bRoundHandler\b", file.read_bytes()) for file in round.directory.glob("*.py")):
         return "hand-written"
     if len(classes) != 1:
-        raise BuildError(
-            f"{path} defines {len(classes)} classes and TorchServe takes one; put others in a file beside it"
-        )
+        raise BuildError(f"{path} defines {len(classes)} classes and TorchServe takes one; move others to another file")
     is_direct = [ast.unparse(base) for base in classes[0].bases] == ["RoundHandler"]
     is_empty = all(isinstance(each, ast.Pass | ast.Expr) for each in classes[0].body)
     return "standard" if is_direct and is_empty and not classes[0].decorator_list else "overriding"

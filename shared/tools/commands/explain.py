@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_request(parser)
     parser.add_argument("--target", metavar="LABEL", help="a label's name or index (default: the predicted label)")
     parser.add_argument("--steps", type=int, metavar="N", help="exactly N integration steps (default: until converged)")
+    parser.add_argument("--end", action="store_true", help="for a question, explain the answer's end too")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write the heat map as one HTML file")
 
 
@@ -35,6 +36,8 @@ def run(arguments: Namespace) -> None:
         body["target"] = int(arguments.target) if arguments.target.isdecimal() else arguments.target
     if arguments.steps is not None:
         body["steps"] = arguments.steps
+    if arguments.end:
+        body["compute_end_importances"] = True
     reply = Address.find(arguments.url).ask("explanations", arguments.round, body)
     print(json.dumps(reply) if arguments.json else insight(body, reply))
     if arguments.html:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from .rows import as_text, folded
 from .scorer import Prediction, Scorer, Verdict, bad_label, number_in, unpacked
 from .similarity import Graded
 
-_THRESHOLD = 0.5
+_EVEN_ODDS = 0.5
 _YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -45,16 +46,19 @@ class Classifier(Scorer):
 
     def read(self, reply: Any) -> Prediction:
         if isinstance(reply, list):  # only the bulk shape takes any pair
-            reply = {"labels": [each["label"] for each in reply[0]], "prob": [each["score"] for each in reply[0]]}
+            reply = _as_single(reply[0])
         # By name, because the second round of a comparison may order its labels otherwise.
         by_name = dict(zip(map(str.casefold, reply["labels"]), reply["prob"], strict=True))
         prob = [by_name[name.casefold()] for name in self.labels]
-        decision = self.decide(prob)
+        # The round's own thresholds decide, so that the metrics are those of what it would serve.
+        passed = reply.get("passed", [name for name, score in by_name.items() if score >= _EVEN_ODDS])
+        ticks = [name.casefold() in map(str.casefold, passed) for name in self.labels]
+        decision = self.decide(self.labels[_index_of(reply["label"], self.labels)], ticks, prob)
         cells = dict(zip(self.prediction_columns, [decision, *(round(each, 6) for each in prob)], strict=True))
-        return Prediction(cells, decision or "(none)", prob, reply.get("truncated"))
+        return Prediction(cells, decision or "(none)", prob, reply.get("truncated"), ticks)
 
-    def decide(self, prob: list[float]) -> str:
-        return self.labels[prob.index(max(prob))]
+    def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
+        return label
 
 
 class SingleLabel(Classifier):
@@ -97,8 +101,8 @@ class YesOrNo(SingleLabel):
     def classes(self) -> list[str]:
         return [f"not {self.labels[0]}", self.labels[0]]
 
-    def decide(self, prob: list[float]) -> str:
-        return self.classes[prob[0] > _THRESHOLD]
+    def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
+        return self.classes[ticks[0]]
 
     def judge(self, label: Any, prediction: Prediction) -> Verdict:
         return super().judge(_YES_OR_NO.get(folded(as_text(label)), label), prediction)
@@ -107,7 +111,7 @@ class YesOrNo(SingleLabel):
 class GradedOutput(Graded, Classifier):
     """One output, held against labels that are scores."""
 
-    def decide(self, prob: list[float]) -> str:
+    def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
         return f"{prob[0]:.4f}"
 
 
@@ -123,8 +127,8 @@ class MultiLabel(Classifier):
         self._tick_columns = [by_name[folded(name)] for name in labels] if has_all else []
         self.labelled = self.labelled or has_all
 
-    def decide(self, prob: list[float]) -> str:
-        return "; ".join(name for name, each in zip(self.labels, prob, strict=True) if each > _THRESHOLD)
+    def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
+        return "; ".join(compress(self.labels, ticks))
 
     def label_in(self, cells: Mapping[str, Any]) -> Any:
         """An empty cell is a label here: it says that none applies."""
@@ -133,8 +137,8 @@ class MultiLabel(Classifier):
         return cells.get(self.columns.label) if self.columns.label else None
 
     def judge(self, label: Any, prediction: Prediction) -> Verdict:
-        true, predicted = self._ticks(unpacked(label)), [float(each > _THRESHOLD) for each in prediction.values]
-        truth = self.decide(true) or "(none)"
+        true, predicted = self._ticks(unpacked(label)), list(map(float, prediction.passed))
+        truth = "; ".join(compress(self.labels, true)) or "(none)"
         return Verdict(
             (*true, *predicted), truth, sum(map(float.__eq__, true, predicted)), {"correct": true == predicted}
         )
@@ -165,6 +169,13 @@ class MultiLabel(Classifier):
 
     def details(self, outcomes: Doubles, counts: Doubles) -> dict[str, Grid]:
         return {"By label": _by_label(self.labels, *_label_counts(outcomes, counts))}
+
+
+def _as_single(row: list[dict[str, Any]]) -> dict[str, Any]:
+    """A row of a bulk reply, in the shape of a single one."""
+    best = max(row, key=lambda entry: (entry.get("decided", False), entry["score"]))
+    reply = {"labels": [each["label"] for each in row], "prob": [each["score"] for each in row], "label": best["label"]}
+    return reply | ({"passed": [each["label"] for each in row if each["passed"]]} if "passed" in best else {})
 
 
 def _index_of(label: Any, names: list[str]) -> int:

@@ -24,6 +24,8 @@ class Prediction:
     """The numbers whose drift between two rounds is measured."""
     truncated: bool | None = None
     """None where the reply does not say."""
+    passed: Sequence[bool] = ()
+    """For a classifier, whether each label reached its threshold."""
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,10 @@ class RoundHandler(BaseHandler):  # type: ignore[misc]
             sink=_TorchServeMetrics(context.metrics).add,
         )
         self._stepper = Stepper(self.service)
-        # TorchServe's worker would log a line for every batch. Metrics travel as log lines, and stay on.
-        logging.getLogger("ts.metrics").setLevel(logging.INFO)
+        # TorchServe's worker would log two lines for every step. Our metrics travel as log lines, and stay on.
+        metric_lines = logging.getLogger("ts.metrics.caching_metric")
+        metric_lines.setLevel(logging.INFO)
+        metric_lines.addFilter(lambda line: not line.getMessage().startswith("[METRICS]PredictionTime"))
         logging.getLogger().setLevel(logging.WARNING)
         self.initialized = True
 

@@ -19,10 +19,13 @@ from ..pipelines.base import Route
 from ..service import Request, Response, Service, Ticket
 from ..service.wire import CONTENT_TYPE, error_response
 
-# A step with nothing new waits this long for slow work. New requests wait as long, but each step
-# costs CPU time, and more for each open request, whose headers are sent again.
+# A step with nothing new waits for slow work, and a new request waits with it. But each step takes
+# CPU time from that work, and more for each open request, whose headers are sent again. So steps
+# are frequent only while small requests keep coming.
 _PAUSE_SECONDS = 0.004
+_PAUSE_SECONDS_WHEN_ALL_ARE_SLOW = 0.025
 _PAUSE_SECONDS_PER_OPEN_REQUEST = 0.002
+_QUIET_AFTER_SECONDS = 2
 _ABANDONED_AFTER_SECONDS = 3
 _LARGEST_REPLY = 2**27
 """``max_response_size`` in config.properties. TorchServe kills a worker that sends more."""
@@ -33,7 +36,7 @@ class Stepper:
         self._service = service
         self._open: dict[str, Ticket] = {}
         self._stepping = Lock()
-        self._last_step = time.monotonic()
+        self._last_step = self._last_quick = time.monotonic()
         Thread(target=self._expire, name="expiry", daemon=True).start()
 
     def step(self, rows: list[dict[str, Any]], context: Any) -> list[bytes]:
@@ -59,9 +62,10 @@ class Stepper:
         new = {key: read_request(rows[at], context, at) for at, key in enumerate(ids) if key not in self._open}
         if new:
             self._open.update(zip(new, self._service.submit(list(new.values())), strict=True))
+            if any(self._open[key].future.done() for key in new):
+                self._last_quick = time.monotonic()
         else:
-            pause = _PAUSE_SECONDS + _PAUSE_SECONDS_PER_OPEN_REQUEST * len(ids)
-            futures.wait([each.future for each in self._open.values()], pause, futures.FIRST_COMPLETED)
+            futures.wait([each.future for each in self._open.values()], self._pause(), futures.FIRST_COMPLETED)
 
         bodies, context.stopping_criteria = [], []
         for index, key in enumerate(ids):
@@ -73,6 +77,11 @@ class Stepper:
             bodies.append(write_response(response, context, index))
             context.stopping_criteria.append(_always(finished))
         return bodies
+
+    def _pause(self) -> float:
+        is_quiet = time.monotonic() - self._last_quick > _QUIET_AFTER_SECONDS
+        base = _PAUSE_SECONDS_WHEN_ALL_ARE_SLOW if is_quiet else _PAUSE_SECONDS
+        return base + _PAUSE_SECONDS_PER_OPEN_REQUEST * len(self._open)
 
 
 def read_request(row: dict[str, Any], context: Any, index: int) -> Request:

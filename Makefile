@@ -14,7 +14,7 @@ archives: $(VENV)/.runtime  ## Build the default rounds into archives/
 	@$(BIN)/roundserve build $(ARGS)
 
 test: $(VENV)/.dev $(VENV)/.java  ## Run the tests
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.dev  ## Check style, types and import contracts
 	$(BIN)/ruff check .

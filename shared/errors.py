@@ -56,6 +56,12 @@ class BadRequest(RequestError):
     status = 400
 
 
+class Forbidden(RequestError):
+    """The request comes from a place that may not ask."""
+
+    status = 403
+
+
 class NotFound(RequestError):
     """Nothing answers at that path."""
 

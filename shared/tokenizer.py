@@ -48,7 +48,7 @@ class Tokenizer:
         self._layouts = {1: self._layout_of("a"), 2: self._layout_of("a", "a")}
         added = self._backend.get_added_tokens_decoder()
         self.special_names: dict[int, str] = {
-            slot.id: self._backend.id_to_token(slot.id) for slot in self._layouts[2] if slot.source is None
+            slot.id: str(self._backend.id_to_token(slot.id)) for slot in self._layouts[2] if slot.source is None
         }
         self._control_ids = {
             number for number, token in added.items() if token.special and "unk" not in token.content.lower()

@@ -8,6 +8,13 @@ from shared.keys import Key, write_keys
 from tests.support.projects import SECRET, empty_project
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each folder and top-level file on one process, so that its rounds and servers are made once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0].split("/")[1]))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def secrets_file(tmp_path_factory):
     """No test reads or writes the user's own secrets."""

@@ -8,6 +8,9 @@ from .crew import Crew
 
 __all__ = ["Engine", "Hardware", "open_engine"]
 
+_CHEAP_TO_COPY = 150 * 2**20
+"""Bytes of fp32 weights. A `Crew` is a tenth faster, which is not worth doubling a larger model's memory."""
+
 
 def open_engine(directory: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
     """Only the chosen engine's library is imported: an ONNX round needs no torch."""
@@ -16,9 +19,10 @@ def open_engine(directory: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
         from .onnx import open_onnx
 
         engine = open_onnx(path, spec, hardware)
-        if spec.precision == "fp32" or hardware.threads == 1:
+        size = sum(file.stat().st_size for file in directory.glob(f"{path.name}*"))
+        if hardware.threads == 1 or (spec.precision == "fp32" and size > _CHEAP_TO_COPY):
             return engine
-        return Crew(engine, open_onnx(path, spec, Hardware(threads=1)), hardware.threads)
+        return Crew(engine, lambda: open_onnx(path, spec, Hardware(threads=1)), hardware.threads)
     if spec.engine == "ctranslate2":
         from .ctranslate2 import CTranslate2Engine
 

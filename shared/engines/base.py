@@ -17,8 +17,8 @@ class Hardware:
 
 
 class Engine(ABC):
-    token_budget = 512
-    """Tokens in one pass. On a CPU, larger passes gain nothing and fall out of the cache."""
+    token_budget = 1024
+    """Tokens in one pass. On a CPU, larger passes take more memory and are hardly faster."""
     max_padding: float | None = 0.1
     """The share of a pass that may be padding; None for an engine that never pads."""
 

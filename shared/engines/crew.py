@@ -1,12 +1,14 @@
 """Several single-threaded passes at once, in place of one pass on several threads.
 
-In int8 the matrix products are so quick that the small operators between them, which run on one
-thread, leave the other CPUs idle for much of a pass. Giving each CPU texts of its own keeps all busy.
+The small operators between matrix products run on one thread, and leave the other CPUs idle. Giving
+each CPU texts of its own keeps all busy. It costs a second copy of the weights, since ONNX Runtime
+fixes a session's threads when it opens.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import cached_property
 
 from ..tokens import Floats, Tokens
 from .base import Engine
@@ -17,9 +19,14 @@ _MOST_UNEVEN = 1.25
 
 
 class Crew(Engine):
-    def __init__(self, threaded: Engine, single: Engine, size: int) -> None:
-        """`threaded` and `single` are one model on `size` threads and on one."""
-        self._threaded, self._single, self._size = threaded, single, size
+    def __init__(self, threaded: Engine, open_single: Callable[[], Engine], size: int) -> None:
+        """`threaded` is the model on `size` threads; `open_single` opens it on one."""
+        self._threaded, self._open_single, self._size = threaded, open_single, size
+
+    @cached_property
+    def _single(self) -> Engine:
+        """Opened by the first batch that needs it, so a round that sees one text at a time never pays."""
+        return self._open_single()
 
     def run(self, inputs: Sequence[Tokens]) -> list[Floats]:
         shares = even_shares([len(tokens) for tokens in inputs], self._size)

@@ -111,12 +111,11 @@ def _with_logged_cause(server: Address) -> Iterator[None]:
 
 def _runs_another_build(server: Address, round: RoundFolder, description: dict[str, Any]) -> bool:
     record = Record.load(round.archive)
+    if "digest" in description:  # our own hosts say
+        return bool(description["digest"] != record.digest)
     for worker in description.get("workers", []):
         with suppress(KeyError, psutil.Error, ArchiveError):  # a TorchServe worker runs in its unpacked archive
             return Record.load(Path(psutil.Process(worker["pid"]).cwd())).digest != record.digest
-    with suppress(ValueError, KeyError, TypeError):
-        _, reply = server.post(f"predictions/{round.name}", pipeline_for(record.mode).example)
-        return bool(json.loads(reply)["model"] != record.digest)
     say(f"{server.url} does not tell which build of {round.name} it runs; restart it if you have built since")
     return False
 

@@ -57,4 +57,4 @@ def nothing_leaks(server, project):
             status, reply = call(method, url, token, b'{"text": "tea"}', 60)
             refused = status in (400, 401) and b"token" in reply.lower()
             assert refused or b"there is no route" in reply, (url, status, reply)  # some are TorchServe's alone
-    return f"nothing private in {len(places)} archives, logs and command lines; {len(routes)} routes give nothing without a token"
+    return f"nothing private in {len(places)} archives, logs and command lines; {len(routes)} routes refused"

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 from ...client import Refused
-from ...errors import BadRequest, NotFound, RequestError, RoundserveError, TooLarge
+from ...errors import BadRequest, Forbidden, NotFound, RequestError, RoundserveError, TooLarge
 from ...fields import quoted
 from ..project import RoundFolder
 from ..server.address import Address
@@ -33,10 +33,6 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-
-
-class Forbidden(RequestError):
-    status = 403
 
 
 class Site:

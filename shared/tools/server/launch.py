@@ -15,7 +15,7 @@ from ...errors import ServerError
 from ...files import write_atomically, write_json
 from ...pipelines import pipeline_for
 from ..project import Project, RoundFolder
-from .address import ADDRESS_FILE, Address, message_of
+from .address import ADDRESS_FILE, LOG_FILE, Address, message_of
 from .properties import listeners, read_properties
 
 
@@ -38,7 +38,7 @@ class Launch:
 
     @property
     def log(self) -> Path:
-        return self.directory / "server.log"
+        return self.directory / LOG_FILE
 
     def check_ports(self) -> None:
         for host, port in listeners(self.properties):

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from fastapi import Depends, FastAPI, Query, Request
 
 from ....archive import Record
-from ....errors import ArchiveError, BadRequest, InternalError, NotFound, RoundserveError
+from ....errors import ArchiveError, BadRequest, Forbidden, InternalError, NotFound, RoundserveError
 from ....fields import quoted
 from .catalog import Catalog, Served
-from .web import Conflict, Forbidden, check_token, new_app
+from .web import Conflict, check_token, new_app
 
 
 class Management:

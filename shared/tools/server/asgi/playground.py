@@ -8,11 +8,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from ....errors import NotFound
+from ....errors import Forbidden, NotFound
 from ...playground.site import MOST_BODY_BYTES, Site
 from ...project import RoundFolder
 from ..address import Address
-from .web import Forbidden, read_body
+from .web import read_body
 
 _FROM_A_GATEWAY = frozenset({"forwarded", "x-forwarded-for", "x-real-ip"})
 

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from ....errors import BadRequest, InvalidField, NotFound, RequestError, TooLarge
+from ....errors import BadRequest, InvalidField, MethodNotAllowed, NotFound, RequestError, TooLarge
 from ....fields import quoted
 from ....service.service import as_request_error
 
@@ -18,14 +18,6 @@ OPENAI_PATH = "v1/embeddings"
 
 class Unauthorized(RequestError):
     status = 401
-
-
-class Forbidden(RequestError):
-    status = 403
-
-
-class MethodNotAllowed(RequestError):
-    status = 405
 
 
 class Conflict(RequestError):

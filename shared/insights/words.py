@@ -13,10 +13,10 @@ from ..tokens import Tokens
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS = rf"(?:(?=[\p{{L}}\p{{N}}_])(?![{_UNSPACED}])\X)++"
 _JOINER = r"(?:['’]|(?<=\d)[.,](?=\d))"  # don't, 1,000.5
-# Cuts all of a text into words and lone graphemes. Flags are matched apart because \X counts back
-# to the start of a run of them each time, which takes quadratic time.
-_FLAG = r"\p{Regional_Indicator}{2}(?=\p{Regional_Indicator})"
-_PIECE = regex.compile(rf"{_LETTERS}(?:{_JOINER}{_LETTERS})*+|{_FLAG}|\X")
+# Flags are matched apart because \X counts back to the start of a run of them each time, which takes quadratic time.
+GRAPHEME = r"(?:\p{Regional_Indicator}{2}(?=\p{Regional_Indicator})|\X)"
+# Cuts all of a text into words and lone graphemes.
+_PIECE = regex.compile(rf"{_LETTERS}(?:{_JOINER}{_LETTERS})*+|{GRAPHEME}")
 _MARKS = regex.compile(r"\p{M}*")
 
 

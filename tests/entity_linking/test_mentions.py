@@ -29,6 +29,13 @@ def test_words(text, words):
     assert [text[start:end] for start, end in find_words(text)] == words.split("|")
 
 
+@pytest.mark.parametrize("words", [["a", "."] * 49_999 + ["a"], ["🇫🇷"] * 50_000], ids=["initials", "flags"])
+def test_the_longest_run_that_a_request_may_hold_is_split_in_one_pass(words):
+    """Reading such a run again from each of its words would hold a worker for minutes."""
+    text = "".join(words)
+    assert [text[start:end] for start, end in find_words(text)] == words
+
+
 @given(st.text())
 @settings(derandomize=True, max_examples=200, deadline=None)
 def test_words_lose_nothing_but_space(text):
@@ -80,3 +87,9 @@ def test_a_huge_word_does_not_become_a_huge_context():
     (topic,) = topics_in(f"{'a' * 40_000} Oslo {'b' * 40_000}", "O B-LOC O")
     assert "Oslo" in topic.context
     assert len(topic.context) < 1000
+
+
+def test_only_the_start_of_a_huge_name_is_read():
+    huge = "Ada" + "\u0301\u0316" * 49_000
+    topics = topics_in(f"{huge} Lee , Lee", "B-PER I-PER O B-PER")
+    assert [topic.name for topic in topics] == [huge[:400], "Lee"]

@@ -35,8 +35,8 @@ def find_topics(text: str, words: Sequence[Span], mentions: Sequence[Mention]) -
     people = _people(mentions)
     for mention in mentions:
         # The classifier often takes a surname for a company. A place of that name is more likely another thing.
-        lead = mention if mention.kind in _PLACES else people.get(plain_words(mention.text), mention)
-        key = (plain_words(lead.text[:_MOST_CHARACTERS]), lead.kind)
+        lead = mention if mention.kind in _PLACES else people.get(_name_of(mention), mention)
+        key = (_name_of(lead), lead.kind)
         if key not in topics:
             topics[key] = Topic(lead.text[:_MOST_CHARACTERS], lead.kind, _context(text, words, lead))
         topics[key].mentions.append(mention)
@@ -49,9 +49,14 @@ def find_topics(text: str, words: Sequence[Span], mentions: Sequence[Mention]) -
     return list(topics.values())
 
 
+def _name_of(mention: Mention) -> _Name:
+    """Cut first, since normalising a long run of accents takes quadratic time."""
+    return plain_words(mention.text[:_MOST_CHARACTERS])
+
+
 def _people(mentions: Sequence[Mention]) -> dict[_Name, Mention]:
     """Writers give a person's name in full once, and then its last or first word. A surname has the first claim."""
-    full = [(name, each) for each in mentions if each.kind in _PERSONS and len(name := plain_words(each.text)) > 1]
+    full = [(name, each) for each in mentions if each.kind in _PERSONS and len(name := _name_of(each)) > 1]
     first_names = {name[:1]: mention for name, mention in reversed(full)}
     return first_names | {name[-1:]: mention for name, mention in reversed(full)}
 

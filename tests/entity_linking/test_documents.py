@@ -66,3 +66,11 @@ def test_an_archive_gives_back_each_document(tmp_path):
     documents = [Document("two\nlines", 5, {}), *EXPECTED]
     Documents.save(tmp_path, documents)
     assert [Documents(tmp_path)[row] for row in range(3)] == documents
+
+
+@pytest.mark.parametrize("identity", ["123456789012345678901234567890", "9007199254740993.0"])
+def test_an_id_that_would_lose_digits_is_refused(tmp_path, identity):
+    path = tmp_path / "documents.jsonl"
+    path.write_text(f'{{"id": {identity}, "text": "Paris"}}')
+    with pytest.raises(ConfigError, match=r"line 1.*in quotes"):
+        read_documents(path)

@@ -91,10 +91,11 @@ def _parse(line: str, position: int) -> Document:
     if text == NO_ENTITY:
         raise ValueError(f"{NO_ENTITY} is the label for no entity; remove this document")
     identity = position if row.get("id") is None else row["id"]
-    if isinstance(identity, float) and identity.is_integer():  # as a data frame writes a column with gaps
+    # A data frame writes a column with gaps as floats. Past 2**53 a float has lost digits.
+    if isinstance(identity, float) and identity.is_integer() and abs(identity) < 2**53:
         identity = int(identity)
     if type(identity) not in (int, str):
-        raise ValueError('"id" must be a whole number or a string')
+        raise ValueError('"id" must be a whole number or a string; put a very long number in quotes')
     return Document(text, identity, _metadata(row.get("metadata")))
 
 

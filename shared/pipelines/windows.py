@@ -11,7 +11,7 @@ MOST_OVERLAP = 0.5
 """With more, a token would be read over twice, and a request's size would no longer bound its cost."""
 
 
-def windows(pieces: Pieces, size: int, overlap: float = DEFAULT_OVERLAP) -> list[Pieces]:
+def windows(pieces: Pieces, size: int, overlap: float) -> list[Pieces]:
     """Runs of at most `size` tokens that cover the text; one even for an empty text.
 
     Each repeats the share `overlap` of the one before. Offsets stay those of the whole text.

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shared.pipelines.entity_linking.mentions import find_mentions, in_windows, join_windows, split
+from shared.pipelines.entity_linking.mentions import find_mentions, join_windows, split
 from shared.pipelines.entity_linking.topics import find_topics
 from shared.pipelines.entity_linking.words import find_words
+from shared.pipelines.windows import DEFAULT_OVERLAP, in_windows
 from shared.tokenizer import Pieces, Tokenizer
 
 
@@ -62,7 +63,7 @@ def test_tags_become_mentions(text, tags, expected):
 def test_joined_windows_hold_every_token_once(checkpoint, max_length):
     tokenizer = Tokenizer(checkpoint("bert", "hidden") / "tokenizer.json", max_length)
     for length in range(100):
-        inputs = in_windows(tokenizer, Pieces(list(range(length)), [(0, 1)] * length))
+        inputs = in_windows(tokenizer, [Pieces(list(range(length)), [(0, 1)] * length)], 0, DEFAULT_OVERLAP)
         joined = join_windows(inputs, [np.array(tokens.ids)[:, None] for tokens in inputs])
         assert joined[:, 0].tolist() == list(range(length))
 

@@ -10,7 +10,7 @@ import regex
 from ...errors import BuildError
 from ...tokenizer import Pieces, Tokenizer
 from ...tokens import Floats, Tokens
-from ..windows import DEFAULT_OVERLAP, windows
+from ..windows import DEFAULT_OVERLAP
 from .words import Span
 
 _OUTSIDE = "O"
@@ -41,10 +41,6 @@ def check_tags(tags: list[str]) -> None:
 def split(tokenizer: Tokenizer, text: str) -> Pieces:
     """A cased model misses names in headlines and datelines, so capitals too long for initials are lowered."""
     return tokenizer.split([_SHOUTED.sub(lambda word: word[0].capitalize(), text)])[0]
-
-
-def in_windows(tokenizer: Tokenizer, pieces: Pieces) -> list[Tokens]:
-    return [tokenizer.assemble(window) for window in windows(pieces, tokenizer.room())]
 
 
 def join_windows(inputs: Sequence[Tokens], outputs: Sequence[Floats]) -> Floats:

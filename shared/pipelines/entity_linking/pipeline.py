@@ -13,9 +13,10 @@ from ...spec import Head
 from ...tokens import Floats, Tokens
 from ..base import Job, Pipeline, Reply, Round, Route, Workshop, run_together
 from ..embedding import SentenceEncoder
+from ..windows import DEFAULT_OVERLAP, in_windows
 from .devices import open_part, require_device
 from .documents import read_documents
-from .mentions import check_tags, find_mentions, in_windows, join_windows, split, tag_words
+from .mentions import check_tags, find_mentions, join_windows, split, tag_words
 from .reader import Reader, check_outputs
 from .reply import describe
 from .request import read_texts
@@ -100,7 +101,8 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
             words = each.words or find_words(each.text)
             count += max(len(pieces), len(words))  # a tokenizer drops some characters that the reply lists
             self.check_token_count(count)
-            passages.append(Passage(each.text, words, pieces.offsets, in_windows(self.model.tokenizer, pieces)))
+            windows = in_windows(self.model.tokenizer, [pieces], 0, DEFAULT_OVERLAP)
+            passages.append(Passage(each.text, words, pieces.offsets, windows))
         # Every candidate is in the reply, whose size a host limits.
         if count > (most := self.limits.tokens * _USUAL_TOP_K // top_k):
             raise TooLarge(f'with "top_k" {top_k}, a request may have {most:,} tokens; lower it, or send less text')

@@ -12,12 +12,13 @@ from .... import __version__, service
 from ....errors import NotFound, Overloaded, RequestError
 from ....fields import quoted
 from ....pipelines.base import Route
+from ....pipelines.embedding import openai
 from ....service.metrics import REQUESTS
 from ....service.wire import CONTENT_TYPE
 from . import docs, relik
 from .catalog import Catalog, Served
 from .metrics import Metrics
-from .web import OPENAI_PATH, check_token, new_app, read_body, refuse
+from .web import check_token, new_app, read_body, refuse
 
 
 class Inference:
@@ -31,9 +32,9 @@ class Inference:
         for root, endpoint in (("/predictions", self.predict), ("/explanations", self.explain)):
             for path in (root + "/{task}", root + "/{task}/{round}"):
                 app.post(path, openapi_extra=docs.operation(path, docs.TEXT))(endpoint)
-        path = "/predictions/{task}/{round}/" + OPENAI_PATH
+        path = "/predictions/{task}/{round}/" + openai.PATH
         app.post(path, openapi_extra=docs.operation(path, docs.OPENAI))(self.embed_on_round)
-        app.post(f"/{OPENAI_PATH}", openapi_extra=docs.operation("", docs.OPENAI))(self.embed)
+        app.post(f"/{openai.PATH}", openapi_extra=docs.operation("", docs.OPENAI))(self.embed)
         app.post(relik.PATH, openapi_extra=docs.operation("", docs.ENTITIES, relik.OPTIONS))(self.link_entities)
         app.get(relik.PATH, openapi_extra=docs.operation("", None, ("text", *relik.OPTIONS)))(self.link_entities)
         # `curl -T` sends PUT, and an archive may have paths that this version does not know.
@@ -55,11 +56,11 @@ class Inference:
 
     async def embed_on_round(self, request: Request) -> Response:
         """OpenAI's embeddings API, on the round named."""
-        return await self._pass_on(request, Route(path=OPENAI_PATH))
+        return await self._pass_on(request, Route(path=openai.PATH))
 
     async def embed(self, request: Request) -> Response:
         """OpenAI's embeddings API. "model" names a task or a round; any name does if one task embeds."""
-        call = await self._read(request, Route(path=OPENAI_PATH))
+        call = await self._read(request, Route(path=openai.PATH))
         return await self._answer(request, self._embedder(call.body), call)
 
     async def link_entities(self, request: Request) -> Response:

@@ -11,9 +11,8 @@ from starlette.requests import ClientDisconnect
 
 from ....errors import BadRequest, InvalidField, MethodNotAllowed, NotFound, RequestError, TooLarge
 from ....fields import quoted
+from ....pipelines.embedding import openai
 from ....service.service import as_request_error
-
-OPENAI_PATH = "v1/embeddings"
 
 
 class Unauthorized(RequestError):
@@ -37,10 +36,7 @@ def new_app(**options: Any) -> FastAPI:
 
 async def refuse(request: Request, error: Exception) -> JSONResponse:
     refusal = _as_refusal(request, error)
-    body: dict[str, Any] = refusal.as_json()
-    if request.scope["path"].endswith(OPENAI_PATH):
-        kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
-        body = {"error": {"message": str(refusal), "type": kind, "param": None, "code": body["type"]}}
+    body = openai.describe_error(refusal) if request.scope["path"].endswith(openai.PATH) else refusal.as_json()
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(refusal.status)
     return JSONResponse(body, refusal.status, headers)
 

@@ -38,7 +38,7 @@ def test_openais_client_works_at_the_root(server, checkpoint):
     with torch.no_grad():
         expected = reference.model(**reference.encode(TEXT)).last_hidden_state[0].mean(0)
     with openai.OpenAI(base_url=f"{server.address.url}/v1", api_key="unused", max_retries=0) as client:
-        for model in ("embed", "embed/r1", "text-embedding-3-small"):
+        for model in ("embed", "embed/r1", "text-embedding-3-small", "entities"):
             found = torch.tensor(client.embeddings.create(model=model, input=TEXT).data[0].embedding)
             assert torch.cosine_similarity(found, expected, dim=0) == pytest.approx(1, abs=1e-5)
         with pytest.raises(openai.NotFoundError) as caught:

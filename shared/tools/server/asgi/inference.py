@@ -117,7 +117,7 @@ class Inference:
         with suppress(ValueError, AttributeError):  # the round says what is wrong with such a body
             model = orjson.loads(body.removeprefix(b"\xef\xbb\xbf")).get("model")
         task, _, version = (model if isinstance(model, str) else "").partition("/")
-        if self._catalog.versions(task):
+        if any(each.record.mode == "embedding" for each in self._catalog.versions(task)):
             return self._catalog.find(task, version)
         embedders = self._catalog.defaults("embedding")
         if len(embedders) == 1:

@@ -46,7 +46,7 @@ class Settings:
     def overridden(self, environment: Mapping[str, str], built: Mapping[str, Precision]) -> Self:
         """`built` has the precision of each part that is a model. Only a new build can change those."""
         settings = self
-        for key, names in _variables().items():
+        for key, names in variables().items():
             name = next((name for name in names if environment.get(name, "").strip()), None)
             if name is None:
                 continue
@@ -63,7 +63,7 @@ class Settings:
         return settings
 
 
-def _variables() -> dict[str, list[str]]:
+def variables() -> dict[str, list[str]]:
     """For each setting, the variables that override it. The first that is set wins."""
     of_parts = [(f"{part}_{kind}", kind) for part in PARTS for kind in ("device", "precision")]
     general = {key: [key.upper()] for key in ("annotation_type", "top_k")}

@@ -3,14 +3,13 @@
 import math
 import os
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 from ....errors import ConfigError
+from ....pipelines.entity_linking.settings import variables
 
-_FOR_REPLICAS = (
-    *(part + name for part in ("", "RETRIEVER_", "INDEX_", "READER_") for name in ("DEVICE", "PRECISION")),
-    *("ANNOTATION_TYPE", "TOP_K", "TORCH_NUM_THREADS"),
-)
+_FOR_REPLICAS = ("TORCH_NUM_THREADS", *chain.from_iterable(variables().values()))
 
 
 @dataclass(frozen=True)

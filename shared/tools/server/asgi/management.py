@@ -1,6 +1,7 @@
 """The part of TorchServe's management API that `promote` uses, with TorchServe's replies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,15 +42,15 @@ class Management:
         except ArchiveError as error:
             raise BadRequest(str(error)) from None
         task, version = name.split("/")
-        if name in self._changing or any(each.version == version for each in self._catalog.versions(task)):
+        if name in self._changing:
+            raise Conflict(f"{name} is being loaded or stopped; try again when that is done")
+        if any(each.version == version for each in self._catalog.versions(task)):
             raise Conflict(f"Model version {version} is already registered for model {task}")
-        self._changing.add(name)
         try:
-            workers = await self._load(archive, initial_workers)
+            with self._held(name):
+                workers = await self._load(archive, initial_workers)
         except (RoundserveError, OSError) as error:
             raise InternalError(str(error)) from None
-        finally:
-            self._changing.remove(name)
         return {"status": f'Model "{task}" Version: {version} registered with {workers} initial workers'}
 
     async def set_default(self, task: str, version: str) -> dict[str, str]:
@@ -61,11 +62,21 @@ class Management:
         if served is self._catalog.find(task) and len(self._catalog.versions(task)) > 1:
             raise Forbidden(f"Cannot remove default version for model {task}; make another the default first")
         self._catalog.remove(served)
-        try:
-            await served.drain()
-        finally:
-            await served.stop()
+        # On Ray, a successor would have the same application, and this stop would delete it.
+        with self._held(served.record.name):
+            try:
+                await served.drain()
+            finally:
+                await served.stop()
         return {"status": f'Model "{task}" unregistered'}
+
+    @contextmanager
+    def _held(self, name: str) -> Iterator[None]:
+        self._changing.add(name)
+        try:
+            yield
+        finally:
+            self._changing.remove(name)
 
     async def _load(self, archive: Path, workers: int) -> int:
         served = self._open_round(archive)

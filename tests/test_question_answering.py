@@ -20,6 +20,7 @@ from shared.verification import verify
 from tests.support.checkpoints import WORDS, Reference
 from tests.support.projects import SECRET, add_round, ask, ask_all, open_round
 from tests.support.servers import roundserve, serving
+from tests.support.strategies import awkward_text, bodies
 
 LENGTH = 48
 QUESTION = "Where is the key?"
@@ -145,6 +146,25 @@ def test_a_bad_request_names_its_field_and_spares_its_batch_mates(service, body,
     assert named in error["message"]
     assert before["prob"] == pytest.approx(ask(service, SHORT)["prob"], abs=1e-5)
     assert after["text"] == ask(service, SHORT | {"context": LONG})["text"]
+
+
+OPTIONS = {"answer": awkward_text | st.lists(awkward_text, max_size=2), "insight": st.booleans()}
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(bodies({"context": awkward_text, "question": awkward_text, "steps": st.just(1)}, OPTIONS))
+def test_any_json_gets_a_right_answer_or_a_4xx(family, body):
+    service, _ = family
+    ((status, reply),) = ask_all(service, [body])
+    assert status in (200, 400, 413, 422), reply
+    if status == 200:
+        assert body["context"][reply["start"] : reply["end"]] == reply["text"] == reply["text"].strip() != ""
+        assert 0 < reply["prob"] <= 1
+        if body.get("insight"):
+            assert len(reply["words"]) == len(reply["start_importances"])
+            assert all(body[span["field"]][span["start"] : span["end"]] == span["text"] for span in reply["spans"])
+        else:
+            verify(body, reply, task=service.record.task, round_id=1, secret=SECRET)
 
 
 def test_dynabench_signs_the_verdict_and_the_stripped_texts(service):

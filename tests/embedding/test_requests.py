@@ -1,15 +1,20 @@
 """One built archive, asked in each of the ways that it can be."""
 
+import base64
+
 import numpy as np
 import openai
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from shared.errors import ArchiveError, InvalidField
 from shared.hosts.embedder import open_embedder
 from shared.tools.build.rounds import build
 from tests.support.projects import add_round, ask, ask_all, open_round
 from tests.support.servers import serving
+from tests.support.strategies import awkward_text, bodies
 
 from .stacks import PROMPTS, TEXTS, embedding_round, labse_layers, reference, save_stack
 
@@ -45,13 +50,13 @@ def server(module_project, service):
 
 
 def test_batch_mates_keep_their_own_options_and_errors(service, model):
-    bodies = [
+    batch = [
         {"sentences": TEXTS[:2], "prompt_name": "query", "crid": 7},
         {"sentences": [7]},
         {"sentences": TEXTS, "dimensions": 5, "crid": None},
         TEXTS[0],
     ]
-    (_, prompted), (status, _), (_, cut), (_, bare) = ask_all(service, bodies)
+    (_, prompted), (status, _), (_, cut), (_, bare) = ask_all(service, batch)
 
     assert (prompted["crid"], status, cut["crid"], "crid" in bare) == (7, 422, None, False)
     np.testing.assert_allclose(prompted["sentence_embeddings"], model.encode_query(TEXTS[:2]), atol=1e-5)
@@ -77,6 +82,35 @@ def test_batch_mates_keep_their_own_options_and_errors(service, model):
 )
 def test_a_mistake_is_named(service, body, named):
     assert named in ask(service, body, 422)["message"]
+
+
+OPTIONS = {
+    "dimensions": st.integers(0, WIDE + 1),
+    "prompt_name": st.sampled_from(list(PROMPTS)),
+    "encoding_format": st.sampled_from(["float", "base64"]),
+    "model": awkward_text,
+}
+
+
+@pytest.mark.parametrize(("path", "name"), [("", "sentences"), ("v1/embeddings", "input")])
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(data=st.data())
+def test_any_json_gets_a_right_answer_or_a_4xx(service, model, path, name, data):
+    body = data.draw(bodies({name: awkward_text | st.lists(awkward_text, max_size=3)}, OPTIONS))
+    ((status, reply),) = ask_all(service, [body], path=path)
+    if status != 200:
+        assert status in (400, 413, 422), reply
+        assert (reply["error"] if path else reply)["message"]
+        return
+    body = body if isinstance(body, dict) else {name: body}
+    texts = body[name] if isinstance(body[name], list) else [body[name]]
+    rows = [each["embedding"] for each in reply["data"]] if path else reply["sentence_embeddings"]
+    if path and body.get("encoding_format") == "base64":
+        rows = [np.frombuffer(base64.b64decode(row), "<f4") for row in rows]
+    # BERT splits at brackets, so the spaces only keep the reference from reading a control token.
+    plain = [text.replace("[SEP]", "[ SEP ]") for text in texts]
+    options = {"prompt_name": body.get("prompt_name"), "truncate_dim": body.get("dimensions")}
+    np.testing.assert_allclose(rows, model.encode(plain, normalize_embeddings=True, **options), atol=1e-4)
 
 
 @pytest.mark.server

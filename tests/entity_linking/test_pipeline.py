@@ -4,6 +4,8 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
 
 from shared.errors import BuildError, ConfigError
@@ -12,6 +14,7 @@ from shared.tools.build.rounds import build
 from tests.support.checkpoints import WORDS, Reference
 from tests.support.projects import CHECKOUT, add_round, as_request, ask, ask_all, open_round
 from tests.support.servers import serving
+from tests.support.strategies import awkward_text, bodies
 
 TAGS = ("O", "B-LOC")
 NAMES = ("cat", "dog", "pebble")
@@ -75,8 +78,8 @@ def test_the_reply_has_relik_s_shape(service):
 
 def test_every_form_of_one_text_gives_one_object(service):
     relik = {"window_size": 32, "window_stride": "16", "reader_batch_size": 8, "relation_threshold": 0.5}
-    bodies = [TEXT, [TEXT], {"text": [TEXT]}, {"inputs": TEXT}, {"text": TEXT, **relik}]
-    assert [reply["spans"] for _, reply in ask_all(service, bodies)] == [SPANS] * len(bodies)
+    forms = [TEXT, [TEXT], {"text": [TEXT]}, {"inputs": TEXT}, {"text": TEXT, **relik}]
+    assert [reply["spans"] for _, reply in ask_all(service, forms)] == [SPANS] * len(forms)
     assert ask(service, TEXT.encode(), content_type="text/plain")["spans"] == SPANS
 
 
@@ -143,6 +146,34 @@ def test_a_mistake_fails_only_its_own_request(service, body, status, cause):
     (found, error), (_, other) = ask_all(service, [body, TEXT])
     assert (found, other["spans"]) == (status, SPANS)
     assert cause in error["message"]
+
+
+TEXTS = st.lists(awkward_text, max_size=3)
+OPTIONS = {
+    "top_k": st.integers(0, 101),
+    "annotation_type": st.sampled_from(["char", "word"]),
+    "is_split_into_words": st.booleans(),
+}
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(bodies({"text": awkward_text | TEXTS | st.lists(TEXTS, max_size=2)}, OPTIONS))
+def test_any_json_gets_a_right_answer_or_a_4xx(service, body):
+    ((status, replies),) = ask_all(service, [body])
+    if status != 200:
+        assert status in (400, 413, 422), replies
+        return
+    body = body if isinstance(body, dict) else {"text": body}
+    replies = replies if isinstance(replies, list) else [replies]
+    found = [reply["tokens" if body.get("is_split_into_words") else "text"] for reply in replies]
+    assert found in (body["text"], [body["text"]])
+    for reply in replies:
+        whole = reply["tokens" if body.get("annotation_type") == "word" else "text"]
+        labels, done = {"--NME--", *(each["text"] for each in reply["candidates"]["span"])}, 0
+        for start, end, label, text in reply["spans"]:
+            assert done <= start < end
+            assert (whole[start:end], label in labels) == (text, True)
+            done = end
 
 
 def test_a_part_on_another_device_runs_its_pytorch_weights(unpacked, service, monkeypatch):

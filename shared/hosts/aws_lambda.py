@@ -36,9 +36,10 @@ class LambdaHandler:
         return reply if _fits(reply) else _too_large().as_json()
 
     def _over_http(self, event: Mapping[str, Any]) -> dict[str, Any]:
-        headers = {name.lower(): value or "" for name, value in (event.get("headers") or {}).items()}
-        path = (event.get("rawPath") or event.get("path") or "").rstrip("/")
-        method = event.get("httpMethod") or (event.get("requestContext") or {}).get("http", {}).get("method", "POST")
+        given = event.get("headers")
+        headers = {name.lower(): _text_at(given, name) for name in given} if isinstance(given, dict) else {}
+        path = (_text_at(event, "rawPath") or _text_at(event, "path")).rstrip("/")
+        method = _text_at(event, "httpMethod") or _text_at(event, "requestContext", "http", "method") or "POST"
         if method == "GET" and path.endswith("/ping"):
             return _result(Response(200, wire.encode({"status": "Healthy"}), self._service.headers))
         route = self._route(path)
@@ -72,6 +73,13 @@ def _is_http(event: Any) -> bool:
     if not isinstance(event, dict):
         return False
     return "requestContext" in event or "httpMethod" in event or ("body" in event and event.keys() <= _TEST_EVENT_KEYS)
+
+
+def _text_at(value: Any, *keys: str) -> str:
+    """Empty if it is missing or is no string. A test event or a mapping template is written by hand."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 def _body(event: Mapping[str, Any]) -> bytes:

@@ -126,8 +126,9 @@ def test_insights_add_the_weights_and_torch_for_cpus(sentiment, folder):
         url_event("/", base64.b64encode(BODY.encode()).decode()) | {"isBase64Encoded": True},
         {"body": BODY},
         {"body": REQUEST},
+        {"body": BODY, "headers": ["Content-Type: application/json"], "path": 1, "requestContext": {"http": None}},
     ],
-    ids=["v1", "v1 by route", "v2 with a stage", "function URL", "test event", "parsed body"],
+    ids=["v1", "v1 by route", "v2 with a stage", "function URL", "test event", "parsed body", "ill-typed parts"],
 )
 def test_every_kind_of_http_event(handler, expected, event):
     result = handler(event)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from threading import Event
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
 
+from shared.cancellation import Cancelled, cancelled_by
 from shared.errors import BuildError, ConfigError
 from shared.service import Service
 from shared.tools.build.rounds import build
@@ -112,6 +114,19 @@ def test_a_long_text_has_each_mention_once_and_waits_in_the_background(service):
     assert [span[0] for span in ask(service, body)["spans"]] == [at for at, word in enumerate(words) if word in NAMES]
     short, long = (service.parse(each, as_request(each).route).size for each in (TEXT, body))
     assert short < service.config.limits.quick_tokens < long
+
+
+def test_a_client_that_hangs_up_stops_the_search_between_topics(service, monkeypatch):
+    gone, compared = Event(), set()
+
+    def hang_up(name, _):
+        compared.add(name)
+        gone.set()
+
+    monkeypatch.setattr("shared.pipelines.entity_linking.retriever.is_spelt_like", hang_up)
+    with cancelled_by(gone), pytest.raises(Cancelled):
+        ask(service, TEXT)
+    assert compared == {"Dog"}
 
 
 def test_the_index_holds_what_sentence_transformers_embeds(unpacked, checkpoint):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...cancellation import checkpoint
 from ...tokens import Floats
 from ..base import Workshop
 from ..embedding import SentenceEncoder
@@ -64,6 +65,7 @@ class Retriever:
         ]
 
     def _candidates(self, topic: Topic, query: Floats, nearest: list[int], top_k: int) -> list[Candidate]:
+        checkpoint()  # comparing spellings is slow, and a request may have thousands of topics
         matches = self._by_name(topic)
         for row in nearest:
             if row not in matches:

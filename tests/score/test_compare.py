@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, bootstrap
 
-from shared.tools.score.classification import SingleLabel
-from shared.tools.score.columns import Columns
-from shared.tools.score.comparison import Group
-from shared.tools.score.intervals import paired_differences, wilson
+from shared.tools.compare.comparison import Group
+from shared.tools.compare.intervals import paired_differences, wilson
+from shared.tools.score.scorers.classification import SingleLabel
+from shared.tools.tables.columns import Columns
 from tests.score.conftest import TEXTS, write_jsonl
 from tests.support.checkpoints import Reference
 from tests.support.projects import add_round

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from shared.errors import BuildError
 from shared.tools.build.samples import read_samples
-from shared.tools.score.columns import Columns
-from shared.tools.score.modes import mode_named
-from shared.tools.score.rows import DataError
+from shared.tools.score.scorers.modes import mode_named
+from shared.tools.tables.columns import Columns
+from shared.tools.tables.rows import DataError
 
 CLEAN = 'id,text,label\n1,"Crème, brûlée",good\n2,NA,bad\n'
 ROWS = [("Crème, brûlée", "good"), ("NA", "bad")]

@@ -4,9 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...errors import BuildError
-from ..score.columns import PREMISES, QUESTIONS, SINGLES, find_texts, names_in
-from ..score.rows import DataError, folded
-from ..score.table import Table
+from ..tables.columns import PREMISES, QUESTIONS, SINGLES, find_texts, names_in
+from ..tables.rows import DataError, folded
+from ..tables.table import Table
 
 _BUILT_IN = Path(__file__).with_name("samples.jsonl")
 _MOST = 2000

@@ -12,11 +12,11 @@ from ...hosts.local import open_service
 from ...service import Service
 from ..build.rounds import build_selection
 from ..project import Project
-from ..score.columns import Columns
-from ..score.modes import mode_named
-from ..score.rows import DataError
-from ..score.scorer import Scorer
-from ..score.table import FORMATS, Table, rereadable
+from ..score.scorers.base import Scorer
+from ..score.scorers.modes import mode_named
+from ..tables.columns import Columns
+from ..tables.rows import DataError
+from ..tables.table import FORMATS, Table, rereadable
 from ..terminal import printable, say
 
 

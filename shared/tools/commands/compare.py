@@ -15,12 +15,12 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from ...files import write_atomically
-from ..score.columns import named
-from ..score.comparison import Comparison
-from ..score.findings import Findings, Limits
-from ..score.report import render
-from ..score.rows import DataError
-from ..score.scorer import number_in
+from ..compare.comparison import Comparison
+from ..compare.findings import Findings, Limits
+from ..compare.report import render
+from ..score.scorers.base import number_in
+from ..tables.columns import named
+from ..tables.rows import DataError
 from ..terminal import say
 from ._tables import add_table, check_outputs, open_rounds, opened_table
 

@@ -14,8 +14,8 @@ from typing import get_args
 
 from ...errors import ConfigError
 from ...spec import EngineName, Precision
+from ..lifecycle.scaffold import Changes, new_round
 from ..project import Project, RoundFolder
-from ..scaffold import Changes, new_round
 from ..server.address import Address
 from ..terminal import printable
 

@@ -12,8 +12,8 @@ from argparse import ArgumentParser, Namespace
 
 from ...errors import ConfigError
 from ..build.rounds import build
+from ..lifecycle.promotion import promote
 from ..project import Project
-from ..promotion import promote
 from ..secrets import ensure_secret
 
 

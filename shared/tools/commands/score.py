@@ -14,11 +14,11 @@ from pathlib import Path
 
 from ...files import write_json
 from ..score.resuming import refuse_finished
-from ..score.rows import DataError
 from ..score.scoring import Scoring
-from ..score.table import SUFFIXES
 from ..score.tally import SUMMARY_FORMAT
 from ..score.writing import OUTPUT_FORMATS
+from ..tables.rows import DataError
+from ..tables.table import SUFFIXES
 from ..terminal import say
 from ._tables import add_table, check_outputs, open_rounds, opened_table
 

@@ -1,1 +1,1 @@
-"""Running rounds over a file of texts: `roundserve score` and `roundserve compare`."""
+"""One round over one file: running the rows, writing the results, and adding up the metrics."""

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from ... import schema
 from ...errors import ConfigError
 from ...files import read_json_object, write_atomically
-from .rows import DataError
+from ..tables.rows import DataError
 from .tally import Tally
 from .writing import encoded
 

@@ -10,9 +10,9 @@ import orjson
 from tqdm import tqdm
 
 from ...service import Request, Service
-from .rows import DataError, Row, as_text
-from .scorer import Prediction, Scorer, Verdict
-from .table import Table
+from ..tables.rows import DataError, Row, as_text
+from ..tables.table import Table
+from .scorers.base import Prediction, Scorer, Verdict
 
 # Enough for the engine to put like lengths together, and little enough to redo after an interruption.
 _BATCH_ROWS = 256

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ...files import sha256_of
 from ...service import Service
+from ..tables.table import Table
 from ..terminal import printable, say
 from .resuming import resumable
 from .running import batches, run
-from .scorer import Scorer
-from .table import Table
+from .scorers.base import Scorer
 from .tally import Tally
 from .writing import Layout, encoded
 

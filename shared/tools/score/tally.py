@@ -5,12 +5,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from ..tables.rows import Row
 from ..terminal import printable
 from .grid import Grid, counted, figure
 from .metrics import Metrics, Outcome, as_arrays
-from .rows import Row
 from .running import Result
-from .scorer import Scorer
+from .scorers.base import Scorer
 
 SUMMARY_FORMAT = 1
 """Of the JSON that ``score --metrics`` and ``compare --json`` write."""

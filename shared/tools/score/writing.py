@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .rows import Row, as_text, free_name
+from ..tables.rows import Row, as_text, free_name
 from .running import Result
-from .scorer import Scorer
+from .scorers.base import Scorer
 
 OUTPUT_FORMATS = ("csv", "tsv", "jsonl")
 

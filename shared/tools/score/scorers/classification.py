@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...pipelines.scores import Doubles
-from .columns import Columns
-from .grid import Grid, figure
-from .metrics import Metrics, macro_f1, precision_recall_f1, share
-from .rows import as_text, folded
-from .scorer import Prediction, Scorer, Verdict, bad_label, number_in, unpacked
+from ....pipelines.scores import Doubles
+from ...tables.columns import Columns
+from ...tables.rows import as_text, folded
+from ..grid import Grid, figure
+from ..metrics import Metrics, macro_f1, precision_recall_f1, share
+from .base import Prediction, Scorer, Verdict, bad_label, number_in, unpacked
 from .similarity import Graded
 
 _EVEN_ODDS = 0.5

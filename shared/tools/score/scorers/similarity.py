@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...pipelines.scores import Doubles
-from .metrics import Metrics, correlations
-from .rows import DataError, as_text
-from .scorer import Prediction, Scorer, Verdict, bad_label, number_in
+from ....pipelines.scores import Doubles
+from ...tables.rows import DataError, as_text
+from ..metrics import Metrics, correlations
+from .base import Prediction, Scorer, Verdict, bad_label, number_in
 
 
 class Graded(Scorer):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ...pipelines.scores import Doubles
-from .metrics import Metrics, Outcome, as_arrays
+from ..score.metrics import Metrics, Outcome, as_arrays
 
 RESAMPLES = 2000
 _Z = 1.959964

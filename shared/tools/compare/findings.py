@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from ..score.grid import Grid, counted, figure, one_line
+from ..score.tally import SUMMARY_FORMAT, json_key, json_number
 from .comparison import BROKEN, FIXED, Comparison, Difference, Group
-from .grid import Grid, counted, figure, one_line
 from .intervals import wilson
-from .tally import SUMMARY_FORMAT, json_key, json_number
 
 _EXAMPLES_IN_TERMINAL = 3
 _SAME_SPEED = 0.05

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
-from ..errors import ConfigError
-from ..files import read_json_object
-from .build.fetch import fetch
-from .project import RoundFolder
-from .terminal import say
+from ...errors import ConfigError
+from ...files import read_json_object
+from ..build.fetch import fetch
+from ..project import RoundFolder
+from ..terminal import say
 
 CLASSIFIERS = ("sequence_classification", "nli")
 _MODES_BY_HEAD = {

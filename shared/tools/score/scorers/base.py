@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from ...pipelines.scores import Doubles
-from .columns import Columns
-from .grid import Grid
-from .metrics import Metrics, Outcome
-from .rows import DataError, as_text
+from ....pipelines.scores import Doubles
+from ...tables.columns import Columns
+from ...tables.rows import DataError, as_text
+from ..grid import Grid
+from ..metrics import Metrics, Outcome
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from ...archive import MAIN_PART
 from ...service import Service
+from ..score.metrics import Outcome, as_arrays
+from ..score.running import Result, batches, run
+from ..score.scorers.base import Prediction, Scorer
+from ..score.scorers.modes import labels_of
+from ..score.tally import Tally
+from ..tables.rows import DataError, Row, as_text
+from ..tables.table import Table
 from .intervals import paired_differences
-from .metrics import Outcome, as_arrays
-from .modes import labels_of
-from .rows import DataError, Row, as_text
-from .running import Result, batches, run
-from .scorer import Prediction, Scorer
-from .table import Table
-from .tally import Tally
 
 DRIFT_EDGES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 FIXED, BROKEN, CHANGED = "fixed", "broken", "changed"

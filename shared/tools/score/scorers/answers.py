@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ...pipelines import squad
-from ...pipelines.scores import Doubles
-from .metrics import Metrics
-from .rows import as_text
-from .scorer import Prediction, Scorer, Verdict, bad_label, unpacked
+from ....pipelines import squad
+from ....pipelines.scores import Doubles
+from ...tables.rows import as_text
+from ..metrics import Metrics
+from .base import Prediction, Scorer, Verdict, bad_label, unpacked
 
 _NO_ANSWER = "(no answer)"
 

@@ -11,18 +11,18 @@ from urllib.parse import urlencode
 import psutil
 from filelock import FileLock
 
-from ..archive import Record
-from ..client import message_of, parse_reply
-from ..errors import ArchiveError, ServerError
-from ..hosts.local import open_service
-from ..pipelines import pipeline_for
-from ..service import Request
-from .project import Project, RoundFolder
-from .server.address import Address
-from .server.launch import probe
-from .server.properties import write_store_properties
-from .server.torchserve import first_exception
-from .terminal import printable, say, working
+from ...archive import Record
+from ...client import message_of, parse_reply
+from ...errors import ArchiveError, ServerError
+from ...hosts.local import open_service
+from ...pipelines import pipeline_for
+from ...service import Request
+from ..project import Project, RoundFolder
+from ..server.address import Address
+from ..server.launch import probe
+from ..server.properties import write_store_properties
+from ..server.torchserve import first_exception
+from ..terminal import printable, say, working
 
 
 def promote(project: Project, round: RoundFolder, *, reload: bool = False) -> list[Address]:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...pipelines.entity_linking.documents import NO_ENTITY
-from ...pipelines.scores import Doubles
-from .grid import counted
-from .metrics import Metrics, precision_recall_f1
-from .scorer import Prediction, Scorer, Verdict, bad_label, unpacked
+from ....pipelines.entity_linking.documents import NO_ENTITY
+from ....pipelines.scores import Doubles
+from ..grid import counted
+from ..metrics import Metrics, precision_recall_f1
+from .base import Prediction, Scorer, Verdict, bad_label, unpacked
 
 _EXPECTED = 'a list of [start, end, title] or of {"start", "end", "entity_id"}'
 

@@ -10,12 +10,12 @@ from markupsafe import Markup
 from ... import __version__
 from ...archive import MAIN_PART
 from ...cpus import threads_per_worker
+from ..score.grid import counted, figure, one_line
+from ..score.writing import encoded
 from . import plots
 from .comparison import DRIFT_EDGES
 from .findings import Findings
-from .grid import counted, figure, one_line
 from .intervals import RESAMPLES
-from .writing import encoded
 
 
 def render(findings: Findings) -> str:

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import schema
-from ..archive import MAIN_PART, Record
-from ..config import CONFIG_FILE, CONFIG_FORMAT, RoundConfig
-from ..errors import ArchiveError, BuildError, ConfigError
-from ..files import read_json_object, write_json
-from ..pipelines import pipeline_for
-from ..pipelines.labels import Labels
-from .project import TASK_NAME, Project, RoundFolder
+from ... import schema
+from ...archive import MAIN_PART, Record
+from ...config import CONFIG_FILE, CONFIG_FORMAT, RoundConfig
+from ...errors import ArchiveError, BuildError, ConfigError
+from ...files import read_json_object, write_json
+from ...pipelines import pipeline_for
+from ...pipelines.labels import Labels
+from ..project import TASK_NAME, Project, RoundFolder
+from ..terminal import printable, say
 from .saved_model import CLASSIFIERS, SavedModel, portable_name
-from .terminal import printable, say
 
 _DOCUMENTS_FILE = "documents.jsonl"
 _HANDLER = '''\

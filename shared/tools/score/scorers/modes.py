@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...archive import MAIN_PART
-from ...errors import ConfigError
-from ...schema import suggestion
-from ...service import Service
+from ....archive import MAIN_PART
+from ....errors import ConfigError
+from ....schema import suggestion
+from ....service import Service
+from ...tables.columns import PAIRS, PREMISES, QUESTIONS, SINGLES, Columns, Shape, find_label, find_texts, names_in
+from ...tables.table import Table
 from .answers import Answers
+from .base import Scorer, number_in
 from .classification import GradedOutput, MultiLabel, SingleLabel, YesOrNo
-from .columns import PAIRS, PREMISES, QUESTIONS, SINGLES, Columns, Shape, find_label, find_texts, names_in
 from .links import Links
-from .scorer import Scorer, number_in
 from .similarity import Similarity, Vectors
-from .table import Table
 
 _CLASS_NAMES = ("labels", "gold_label", "true_label", "gold", "target", "class", "sentiment")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
+from ..score.grid import one_line
 from .comparison import Difference
-from .grid import one_line
 
 _WIDTH = 440
 _WIDE = 900

@@ -1,0 +1,1 @@
+"""Making a round from a checkpoint, and making it current."""

@@ -130,3 +130,21 @@ def test_a_round_does_not_differ_from_itself_in_any_mode(roundserve, tmp_path, r
     ran = roundserve("compare", round, round, path, "--report", report, "--max-changed", 0)
     assert "0 of 3 rows get" in ran.out
     assert any("0 of 3 rows get" in text for text in Page(report).texts)
+
+
+def test_rounds_that_differ_only_in_thresholds(roundserve, rounds, models, positive, tmp_path):
+    threshold = float(np.mean(sorted(set(positive[0].round(4)))[-6:-4]))
+    add_round(rounds, "strict/r2", models[ROUNDS[0]], thresholds={"positive": threshold}, max_length=64)
+    path = write_jsonl(tmp_path / "in.jsonl", [{"text": text, "label": "negative"} for text in TEXTS])
+    ran = roundserve("compare", ROUNDS[0], "strict/r2", path, "--json", "--report", tmp_path / "report.html")
+    found, moved = json.loads(ran.out), ((positive[0] > 0.5) != (positive[0] >= threshold)).sum()
+    assert found["changed"] == found["fixed"] + found["broken"] == moved > 0
+    assert found["drift"]["most"] < 1e-5
+    assert found["baseline"]["model"] != found["candidate"]["model"]
+
+
+def test_raw_scores_are_not_plotted_as_probabilities(roundserve, rounds, models, tmp_path):
+    add_round(rounds, "logits/r1", models[ROUNDS[0]], function_to_apply="none", max_length=64)
+    report = tmp_path / "report.html"
+    roundserve("compare", "logits", "logits", write_jsonl(tmp_path / "in.jsonl", TEXTS), "--report", report)
+    assert not any("marks a changed row" in text for text in Page(report).texts)

@@ -209,3 +209,15 @@ def test_a_pipe_is_scored_in_an_ascii_locale_and_only_rows_reach_standard_output
     ran = subprocess.run(command, input=(tmp_path / "in.txt").read_bytes(), capture_output=True, check=True)
     assert ran.stdout.decode() == expected
     assert len(expected.splitlines()) == 3
+
+
+def test_the_rounds_function_decides_the_kind_of_metrics(rounds, models, measured):
+    add_round(rounds, "raw/r1", models["toxic/r1"], function_to_apply="none", max_length=64)
+    records, _ = measured("raw", TEXTS[:5])
+    logits = [float(Reference(models["toxic/r1"]).logits(text)) for text in TEXTS[:5]]
+    assert [float(each["prediction"]) for each in records] == pytest.approx(logits, abs=1e-3)
+
+    add_round(rounds, "each/r1", models["nli/r1"], function_to_apply="sigmoid", max_length=64)
+    ticks = np.array([(Reference(models["nli/r1"]).logits(text) > 0).tolist() for text in TEXTS[:5]]).reshape(5, 3)
+    _, metrics = measured("each", [{"text": text, "label": list(NLI[:2])} for text in TEXTS[:5]])
+    assert metrics["micro_f1"] == pytest.approx(f1_score([[1, 1, 0]] * 5, ticks, average="micro"))

@@ -14,7 +14,7 @@ from ...service import Service
 from ..score.metrics import Outcome, as_arrays
 from ..score.running import Result, batches, run
 from ..score.scorers.base import Prediction, Scorer
-from ..score.scorers.modes import labels_of
+from ..score.scorers.modes import decides_each_label, gives_raw_scores, labels_of
 from ..score.tally import Tally
 from ..tables.rows import DataError, Row, as_text
 from ..tables.table import Table
@@ -124,6 +124,7 @@ class Comparison:
         self.drift_bins = [0] * (len(DRIFT_EDGES) + 1)
         self.points: set[tuple[float, float, bool]] = set()
         """What the scorer plots of each round, to two decimals, and whether the answer changed."""
+        self._plottable = scorer.plotted_name is not None and not any(map(gives_raw_scores, (baseline, candidate)))
         self._examples: dict[str, list[Example]] = {BROKEN: [], FIXED: [], CHANGED: []}
         self._most_examples = examples
 
@@ -188,7 +189,7 @@ class Comparison:
         self.drift_sum += drift
         self.drift_most = max(self.drift_most, drift)
         self.drift_bins[bisect_right(DRIFT_EDGES, drift)] += 1
-        if self.scorer.plotted_name:
+        if self._plottable:
             before, after = self.scorer.plotted(first, second)
             self.points.add((round(before, 2), round(after, 2), changed))
         return drift
@@ -218,5 +219,5 @@ def _require_alike(first: Service, second: Service) -> None:
             f"{names} have different labels, {labels_of(first)} and {labels_of(second)}; "
             "give them the same 'labels' in setup_config.json, or score each alone"
         )
-    if first.record.models[MAIN_PART].multi_label != second.record.models[MAIN_PART].multi_label:
-        raise DataError(f"only one of {names} is multi-label; score each alone")
+    if decides_each_label(first) != decides_each_label(second):
+        raise DataError(f"only one of {names} passes or fails each label by itself; score each alone")

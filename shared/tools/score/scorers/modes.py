@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ....archive import MAIN_PART
 from ....errors import ConfigError
+from ....pipelines.decisions import Decider
 from ....schema import suggestion
 from ....service import Service
 from ...tables.columns import PAIRS, PREMISES, QUESTIONS, SINGLES, Columns, Shape, find_label, find_texts, names_in
@@ -47,16 +48,35 @@ def mode_named(name: str) -> Mode:
 
 def labels_of(service: Service) -> list[str]:
     """A classifier's labels in the round's order; none for other modes."""
-    labels = getattr(service.pipeline, "labels", None)
-    return list(labels.names) if labels else []
+    decider = _decider(service)
+    return list(decider.labels.names) if decider else []
+
+
+def gives_raw_scores(service: Service) -> bool:
+    decider = _decider(service)
+    return decider is not None and decider.function == "none"
+
+
+def decides_each_label(service: Service) -> bool:
+    """Whether each label passes or not by itself. The round's settings can overrule its checkpoint's head."""
+    decider = _decider(service)
+    if decider is None or not decider.thresholds:
+        return False
+    spec = service.record.models[MAIN_PART]
+    return decider.function == "sigmoid" or spec.multi_label or len(spec.labels) == 1
+
+
+def _decider(service: Service) -> Decider | None:
+    return getattr(service.pipeline, "decider", None)
 
 
 def _classifier(service: Service, table: Table, columns: Columns) -> Scorer:
     labels, has_premise = labels_of(service), service.record.mode == "nli"
     if len(labels) == 1:
         graded = columns.label and any(number_in(row.cells.get(columns.label)) not in (None, 0, 1) for row in table)
-        return (GradedOutput if graded else YesOrNo)(columns, labels, has_premise=has_premise)
-    if service.record.models[MAIN_PART].multi_label:
+        kind = YesOrNo if decides_each_label(service) and not graded else GradedOutput
+        return kind(columns, labels, has_premise=has_premise)
+    if decides_each_label(service):
         return MultiLabel(columns, labels, table.columns, has_premise=has_premise)
     return SingleLabel(columns, labels, has_premise=has_premise)
 

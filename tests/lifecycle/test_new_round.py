@@ -176,3 +176,16 @@ def test_a_mistake_is_named_and_leaves_nothing(project, run, words, cause):
     before = set(project.root.parent.rglob("*"))
     assert cause in run(project, "new-round", *words.split(), status=1)
     assert set(project.root.parent.rglob("*")) == before
+
+
+def test_new_documents_are_checked_and_then_linked_to(project, run, checkpoint):
+    parts = {"retriever": str(checkpoint("bert", "hidden")), "reader": str(checkpoint("bert", labels=("score",)))}
+    tagger = checkpoint("bert", "token", ("O", "B-PER", "I-PER"))
+    add_round(project, "things/r1", tagger, mode="entity_linking", min_score=-100, max_length=64, **parts)
+    (project.root / "mine.csv").write_text("id,text\n1,Tea\n")
+    assert "mine.csv line 1" in run(project, "new-round", "things", "--documents", "mine.csv", status=1)
+    (project.root / "mine.jsonl").write_text('{"id": 1, "text": "Tea"}\n')
+    run(project, "new-round", "things", "--documents", "mine.jsonl")
+    (project.root / "mine.jsonl").unlink()
+    reply = ask(open_round(project.round("things/r2")), {"text": "The Cat And The Dog had Tea"})
+    assert [each["text"] for each in reply["candidates"]["span"]] == ["Tea"]

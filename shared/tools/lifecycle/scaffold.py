@@ -13,6 +13,7 @@ from ...config import CONFIG_FILE, CONFIG_FORMAT, RoundConfig
 from ...errors import ArchiveError, BuildError, ConfigError
 from ...files import read_json_object, write_json
 from ...pipelines import pipeline_for
+from ...pipelines.entity_linking.documents import read_documents
 from ...pipelines.labels import Labels
 from ..project import TASK_NAME, Project, RoundFolder
 from ..terminal import printable, say
@@ -71,6 +72,7 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     if has_documents and not (changes.documents or last):
         raise ConfigError("entity linking needs the entities to link to; name their file with --documents")
     if changes.documents:
+        read_documents(changes.documents)  # a round that cannot be built could be the one that the next start serves
         values["documents"] = _DOCUMENTS_FILE
     config = RoundConfig.from_json(values)
     config.read_mode_keys(pipeline_for(config.mode).settings_type)

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 from urllib.request import HTTPRedirectHandler, ProxyHandler, Request, build_opener
 
 from .errors import ConfigError, ServerError
@@ -93,6 +93,14 @@ class Client:
 def base_url(url: str) -> str:
     if not url.startswith(("http://", "https://")):
         raise ConfigError(f"the URL must start with http:// or https://, as in http://127.0.0.1:8080: {url}")
+    try:
+        parts = urlsplit(url)
+        # Reading the port checks its range; the resolver would wrap 73616 round to 8080.
+        usable = parts.port != 0 and (parts.hostname or "").encode("idna") and parts.path.isascii()
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ConfigError(f"{url!r} has no valid host, port or path; write it as in http://127.0.0.1:8080")
     return url.rstrip("/")
 
 

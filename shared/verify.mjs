@@ -66,7 +66,13 @@ export function verify(request, reply, { task, roundId, secret, maxAge, expect =
 
 /** The secrets that are not retired, from the text of a secrets file. */
 export function liveSecrets(text) {
-  const { format, keys } = JSON.parse(text);
+  let file;
+  try {
+    file = JSON.parse(String(text).replace(/^\uFEFF/, ""));
+  } catch {
+    throw new TypeError("the secrets file is not valid JSON"); // the parser's own message quotes the text
+  }
+  const { format, keys } = file;
   demand(format === 1, `the secrets file has format ${format}, and this verifier reads 1`);
   return keys.filter((key) => key.retired_at == null).map((key) => key.secret);
 }

@@ -6,7 +6,7 @@ from threading import Thread
 
 import pytest
 
-from shared.client import Client, Refused
+from shared.client import Client, Refused, base_url
 from shared.errors import ConfigError, ServerError, VerificationError
 
 from .cases import SECRET, signed
@@ -86,3 +86,9 @@ def test_a_faulty_token_is_not_shown(server):
     with pytest.raises(ConfigError) as error:
         Client(server.url, "hs", token="t0ken\n").unverified({})
     assert "t0ken" not in str(error.value)
+
+
+@pytest.mark.parametrize("rest", ["", "[::1", "a..b", "127.0.0.1:73616", "127.0.0.1:port", "127.0.0.1/é"])
+def test_a_malformed_url_is_named(rest):
+    with pytest.raises(ConfigError, match="no valid host, port or path"):
+        base_url(f"http://{rest}")

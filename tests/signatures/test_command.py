@@ -109,3 +109,17 @@ def test_verifying_needs_only_rfc8785(verify, tmp_path):
     assert "No module named 'torch'" in python("-c", "import torch").stderr
     assert python("-c", "from shared import verify; from shared.client import Client").stderr == ""
     assert python("-m", "shared", "verify", "hs/r4", *FILES).stdout.startswith("Verified")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([*FILES, "--expect", "uid=other", "--expect", "uid=7"], "names a field twice"),
+        (["--rows", "request", "--reply", "reply"], "go with --request"),
+        (["--request", "-"], "cannot be both"),
+        (["--rows", ""], "Is a directory"),
+    ],
+)
+def test_no_flag_is_dropped_in_silence(verify, words, cause):
+    status, output = verify("hs", *words, request={"uid": "7"}, reply=signed({"uid": "7"}))
+    assert (status, cause in output) == (1, True), output

@@ -138,3 +138,9 @@ def test_a_failed_rotation_leaves_the_file_whole(path, fault, status):
     assert path.read_bytes() == before
     assert all(each.stat().st_mode & 0o077 == 0 for each in path.parent.iterdir() if each.stat().st_size)
     assert [Key(SECRET), rotate_key()] == read_keys(path)
+
+
+def test_javascript_does_not_quote_a_faulty_secrets_file():
+    script = """const { liveSecrets } = await import(process.argv[1]);
+        try { liveSecrets('{"keys": [{"secret": hush}]}') } catch (error) { console.log(error.message) }"""
+    assert node(script) == "the secrets file is not valid JSON\n"

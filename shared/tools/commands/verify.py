@@ -55,12 +55,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    if len(dict(arguments.expect)) < len(arguments.expect):
+        raise ConfigError("--expect names a field twice, and a field has one value; keep one")
+    if arguments.rows is not None and (arguments.reply != "-" or arguments.plain):
+        raise ConfigError("--reply and --plain go with --request; --rows would leave them unchecked")
+    if arguments.request == arguments.reply == "-":
+        raise ConfigError("standard input cannot be both the request and the reply; name a file for one")
     if arguments.dynabench:
         if len(arguments.rounds) > 1 or None in (arguments.rounds[0][1], arguments.task_id):
             raise ConfigError("--dynabench needs one TASK/rN and --task-id, because its signature names neither")
         if arguments.expect or arguments.model or arguments.max_age is not None:
             raise ConfigError("that scheme signs no time, digest or extra field; drop --max-age, --model and --expect")
-    if arguments.rows:
+    if arguments.rows is not None:
         _verify_rows(arguments)
         return
     request = _request(_read(arguments.request), plain=arguments.plain)

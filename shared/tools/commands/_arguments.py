@@ -4,6 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from ...errors import ConfigError
+
 
 def add_selection(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -29,5 +31,8 @@ def add_request(parser: ArgumentParser) -> None:
 
 def request_of(arguments: Namespace) -> str | dict[str, Any]:
     """A text alone is a request that every one-text task accepts."""
-    text: str = sys.stdin.read() if arguments.text == "-" else arguments.text
+    try:
+        text: str = sys.stdin.buffer.read().decode("utf-8-sig") if arguments.text == "-" else arguments.text
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"standard input is not UTF-8 (byte {error.start}); convert it, as with iconv") from None
     return text if arguments.context is None else {"context": arguments.context, "hypothesis": text}

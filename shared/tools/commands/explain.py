@@ -7,9 +7,12 @@ Examples:
 
 import json
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ...client import Refused
 from ...errors import ConfigError
 from ...files import write_atomically
 from ..playground.report import insight_page
@@ -33,13 +36,26 @@ def run(arguments: Namespace) -> None:
     request = request_of(arguments)
     body: dict[str, Any] = {"hypothesis": request} if isinstance(request, str) else request
     if arguments.target is not None:
-        body["target"] = int(arguments.target) if arguments.target.isdecimal() else arguments.target
+        body["target"] = arguments.target
     if arguments.steps is not None:
         body["steps"] = arguments.steps
     if arguments.end:
         body["compute_end_importances"] = True
-    reply = Address.find(arguments.url).ask("explanations", arguments.round, body)
+    reply = _explanation(Address.find(arguments.url), arguments.round, body)
     print(json.dumps(reply) if arguments.json else insight(body, reply))
     if arguments.html:
+        if "spans" not in reply:
+            raise ConfigError(f"--html needs 'spans', which the handler of {arguments.round} leaves out of its reply")
         write_atomically(arguments.html, insight_page(arguments.round, body, reply))
         say(f"Wrote {arguments.html}")
+
+
+def _explanation(server: Address, round_name: str, body: dict[str, Any]) -> Any:
+    """Digits are an index, unless a label has that name, as ratings from "1" to "5" do."""
+    ask, target = partial(server.ask, "explanations", round_name), body.get("target", "")
+    if target.isdecimal():
+        with suppress(Refused):  # past the last index, perhaps; if it is no name either, the refusal comes again
+            reply = ask(body | {"target": int(target)})
+            if target not in reply.get("labels", ()):
+                return reply
+    return ask(body)

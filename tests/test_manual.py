@@ -46,6 +46,12 @@ def test_commands_parse_and_name_rounds_that_exist(page):
             assert {name for name in getattr(arguments, "rounds", []) if "/" in name} <= starters, line
 
 
+@each_page
+def test_commands_are_fenced_so_that_they_are_checked(page):
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    assert re.findall(r"(?m)^    .*roundserve .*", prose) == []
+
+
 def test_every_common_setting_is_documented():
     text = (CHECKOUT / "docs/configuration.md").read_text()
     assert [key for key in keys_of(RoundConfig) + keys_of(Limits) if f"`{key}`" not in text] == ["mode_keys"]

@@ -1,6 +1,7 @@
 """The page in Chromium. What it shows is held to transformers, or to what the server says when asked directly."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -262,3 +263,11 @@ def test_explain_writes_an_answer_too(page, site, server, tmp_path):
     assert (page.locator(".found").text_content(), marks(page)) == (insight["text"], shading(insight["spans"]))
     refused = roundserve(site.root, "explain", "sentiment", "tea", "--html", tmp_path)
     assert (refused.returncode, "needs the name of a file" in refused.stderr) == (1, True)
+
+
+def test_the_fastapi_host_serves_the_same_page(page, server, models):
+    page.goto(re.search(r"Playground: (\S+)", server.banner)[1])
+    run(page, Text="good day")
+    assert percentages(page) == pytest.approx(Reference(models["sentiment/r2"]).prob("good day"), abs=6e-4)
+    expect(page.get_by_text("Signature verified")).to_be_visible()
+    assert marks(page) == shading(server.ask("/explanations/sentiment/r2", {"hypothesis": "good day"})["spans"])

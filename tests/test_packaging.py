@@ -1,5 +1,6 @@
 """The package as others install it. These are the mistakes that no linter sees."""
 
+import ast
 import configparser
 import os
 import re
@@ -49,9 +50,14 @@ def test_the_wheel_has_every_file_and_nothing_generic(wheel):
 
 
 def test_the_package_imports_itself_relatively():
-    absolute = re.compile(r"^\s*(from|import) (shared|roundserve)\b", re.MULTILINE)
-    code = {path: re.sub(r'(?s)""".*?"""', "", path.read_text()) for path in CHECKOUT.glob("shared/**/*.py")}
-    assert [path for path, text in code.items() if absolute.search(text) and "templates" not in path.parts] == []
+    imported = set()
+    for path in CHECKOUT.glob("shared/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module)
+    assert {name.partition(".")[0] for name in imported} & {"shared", "roundserve", "torch"} == {"torch"}
 
 
 @pytest.mark.server

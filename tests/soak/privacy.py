@@ -56,5 +56,6 @@ def nothing_leaks(server, project):
         for token in tokens:
             status, reply = call(method, url, token, b'{"text": "tea"}', 60)
             refused = status in (400, 401) and b"token" in reply.lower()
-            assert refused or b"there is no route" in reply, (url, status, reply)  # some are TorchServe's alone
+            is_unknown = status == 405 or b"there is no route" in reply  # some routes are TorchServe's alone
+            assert refused or is_unknown, (url, status, reply)
     return f"nothing private in {len(places)} archives, logs and command lines; {len(routes)} routes refused"

@@ -99,5 +99,5 @@ def _check_fit(model: Any, tokenizer: Any, source: Source, head: Head) -> None:
             f"the tokenizer of {source.name} has tokens that its model lacks, such as {beyond[0]!r}; "
             "call resize_token_embeddings before training, or save the tokenizer that it was trained with"
         )
-    if head is Head.SEQUENCE and tokenizer.padding_side == "left":
-        raise BuildError(f"{source.name} classifies on its last token; roundserve serves those that read the first")
+    if head in (Head.SEQUENCE, Head.SPAN) and tokenizer.padding_side == "left":
+        raise BuildError(f"{source.name} keeps its class token last; roundserve serves those that keep it first")

@@ -98,5 +98,5 @@ def _load(path: Path) -> tuple[onnx.ModelProto, set[Path]]:
 def _positions(config: dict[str, Any]) -> int | None:
     positions: int = config.get("max_position_embeddings") or 0
     if config.get("model_type") in _POSITIONS_AFTER_PADDING:
-        positions -= config.get("pad_token_id", 1) + 1
+        positions -= (1 if config.get("pad_token_id") is None else config["pad_token_id"]) + 1
     return positions if positions > 0 else None

@@ -47,6 +47,8 @@ class SavedModel:
     def labels(self) -> list[str]:
         """transformers leaves its default names out of the file."""
         if names := self.config.get("id2label"):
+            if not isinstance(names, dict) or not all(map(str.isdecimal, names)):
+                raise ConfigError(f"'id2label' in {self.directory / 'config.json'} must map 0, 1, ... to names")
             return [str(names[index]) for index in sorted(names, key=int)]
         return [f"LABEL_{index}" for index in range(self.config.get("num_labels", 2))]
 

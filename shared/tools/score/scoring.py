@@ -1,5 +1,6 @@
 """One round over one file."""
 
+import codecs
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class Scoring:
             if file.tally.rows:
                 say(f"Resuming {path} after row {file.tally.rows:,}")
             # A file that is not plain UTF-8 came from a spreadsheet, and its results will go back to one.
-            return self._run(file.tally, file.append, marked=table.encoding != "utf-8")
+            return self._run(file.tally, file.append, marked=codecs.lookup(table.encoding).name != "utf-8")
 
     def _run(self, tally: Tally, write: Callable[[str], None], *, marked: bool) -> Tally:
         layout = Layout(self.format, self.table.columns, self.scorer, marked=marked)

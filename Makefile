@@ -27,6 +27,7 @@ bench: $(VENV)/.dev $(VENV)/.java  ## Measure speed against other servers
 
 soak: $(VENV)/.dev $(VENV)/.java  ## Run long load and fault tests
 	$(BIN)/python -m tests.soak $(ARGS)
+	$(BIN)/python -m pytest --quiet -m 'hypothesis or fault'
 
 clean:  ## Delete the virtual environment and the archives; keep secrets and downloaded models
 	rm -rf $(VENV) .roundserve archives/*.mar archives/config.properties archives/log4j2.xml

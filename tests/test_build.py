@@ -195,6 +195,7 @@ def test_an_export_that_is_wrong_only_at_full_length_fails_and_keeps_the_old_arc
     assert built.archive.read_bytes() == before
 
 
+@pytest.mark.fault
 def test_a_killed_build_keeps_the_old_archive_and_the_next_one_tidies_up(built):
     before, scratch = built.archive.read_bytes(), built.archive.with_name(".t-r1.build")
     with subprocess.Popen([*COMMAND, "build", "t", "--force"], cwd=built.root, env=environment()) as process:
@@ -259,6 +260,7 @@ def test_a_worker_refuses_to_serve_if_its_probes_come_out_differently(built, tmp
         ("../outside.py", lambda _: b"", "'../outside.py', which leaves"),
     ],
 )
+@pytest.mark.fault
 def test_an_altered_archive_is_refused_by_name(built, tmp_path, name, change, message):
     with zipfile.ZipFile(built.archive) as source, zipfile.ZipFile(tmp_path / "altered.mar", "w") as target:
         members = {each: source.read(each) for each in source.namelist()}
@@ -268,6 +270,7 @@ def test_an_altered_archive_is_refused_by_name(built, tmp_path, name, change, me
         open_service(tmp_path / "altered.mar")
 
 
+@pytest.mark.fault
 def test_a_cut_off_archive_is_refused_by_name(built, tmp_path):
     (tmp_path / "cut.mar").write_bytes(built.archive.read_bytes()[:50_000])
     with pytest.raises(ArchiveError, match=r"cut\.mar cannot be read"):

@@ -43,6 +43,7 @@ def out(tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
+@pytest.mark.fault
 def test_it_goes_on_after(roundserve, source, out, tmp_path, fault):
     whole = roundserve("score", "sentiment/r1", source, "--out", tmp_path / "whole.csv")
     words = ["score", "sentiment/r1", source, "--out", out]

@@ -129,6 +129,7 @@ def test_rotations_at_once_lose_no_key(path):
     ],
     ids=["killed", "no room"],
 )
+@pytest.mark.fault
 def test_a_failed_rotation_leaves_the_file_whole(path, fault, status):
     write_keys(path, [Key(SECRET)])
     before = path.read_bytes()

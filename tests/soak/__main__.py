@@ -25,7 +25,8 @@ with tempfile.TemporaryDirectory() as scratch:
     traffic = Traffic(models)
     for backend in [arguments.backend] if arguments.backend else BACKENDS:
         with serving(project, "--all", "--backend", backend) as server, privacy.only_loopback(server) as hosts:
-            print(backend, "mixed load:", load.mixed_load(server, traffic, arguments.requests, 64), flush=True)
+            mixed = load.mixed_load(server, traffic, arguments.requests, clients=64, most_growth=0.05)
+            print(backend, "mixed load:", mixed, flush=True)
             print(backend, "overload:", load.overload(server, traffic), flush=True)
             print(backend, "limits:", limits.limits_from_both_sides(server), flush=True)
             print(backend, "kills:", load.killed_workers(server, traffic, arguments.kills, 16), flush=True)

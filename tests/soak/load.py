@@ -2,6 +2,7 @@
 
 import json
 import math
+import select
 import socket
 import time
 from collections import Counter
@@ -15,7 +16,7 @@ from .rig import MARKER, megabytes, processes, workers
 from .traffic import run_all
 
 BUSY = "503 with Retry-After"
-LONG_INSIGHT = {"text": f"{MARKER} the soup was cold " * 60, "steps": 1000}
+LONG_INSIGHT = {"text": f"{MARKER} the soup was cold " * 120, "steps": 1000}
 
 
 def mixed_load(server, traffic, requests, clients, most_growth=math.inf):
@@ -82,8 +83,7 @@ def overload(server, traffic):
     threads, before = worker.num_threads(), megabytes([worker])
     waiting = [_start_insight(server) for _ in range(places + 8)]
     try:
-        while traffic.insight(0).outcome(server) != BUSY:  # until the server has read them
-            time.sleep(0.05)
+        _await_refusals(waiting, len(waiting) - places)
         started = time.monotonic()
         assert run_all(server, map(traffic.insight, range(20)), 1) == {("insight", BUSY): 20}
         refusal = (time.monotonic() - started) / 20
@@ -101,6 +101,17 @@ def overload(server, traffic):
         f"refusals took {refusal * 1000:.0f} ms; after {len(waiting)} clients hung up the worker was idle within "
         f"{idle:.1f} s, with all {places} places free; it held {before} MB before and {megabytes([worker])} MB after"
     )
+
+
+def _await_refusals(connections, count):
+    """They show that the queue is full. A request sent to find that out might itself take the last place."""
+    unanswered = list(connections)
+    while count:
+        readable, _, _ = select.select(unanswered, [], [], 120)
+        assert readable, "a full queue did not refuse"
+        for connection in readable:
+            unanswered.remove(connection)
+            count -= connection.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 503"
 
 
 def _start_insight(server):

@@ -21,12 +21,9 @@ from shared.tools.cli import main
 from shared.tools.project import Project
 from tests.signatures.cases import node, signed
 from tests.support.checkpoints import SENTENCES, Reference
+from tests.support.manual import blocks
 from tests.support.projects import CHECKOUT, SECRET
 from tests.support.servers import serving
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (CHECKOUT / "docs" / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.server

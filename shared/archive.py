@@ -77,6 +77,20 @@ class Record:
                 raise ArchiveError(f"{name} in the archive of {self.name} is damaged or altered; {self.mend}")
 
 
+def amend_record(directory: Path, **changes: object) -> None:
+    """Change keys of an unpacked archive's record. It stays in its own format, which the archive's code must read."""
+    write_json(directory / RECORD_FILE, read_json_object(directory / RECORD_FILE) | changes)
+
+
+def read_member(path: Path, name: str) -> bytes:
+    """One file of a ``.mar``."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.read(name)
+    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        raise ArchiveError(f"{path} cannot be read as a roundserve archive: {error}") from None
+
+
 def hash_files(directory: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:
     """The SHA-256 of each file by its relative name. Those in `known` are not read again."""
     names = sorted(path.relative_to(directory).as_posix() for path in directory.rglob("*") if path.is_file())

@@ -106,7 +106,7 @@ def pack(
 
 def _run_archiver(round: RoundFolder, config: RoundConfig, record: Record, contents: Path) -> None:
     scratch = contents.parent
-    (scratch / "model-config.yaml").write_text(yaml.safe_dump(_worker_settings(config, record.handler)))
+    (scratch / "model-config.yaml").write_text(yaml.safe_dump(worker_settings(config, record.handler)))
     (scratch / "tmp").mkdir()  # the archiver deletes $TMPDIR/<model name>, so it gets a TMPDIR of its own
     handler = _ADAPTER_FILE if record.handler == "hand-written" else "handler.py"
     # Paths are relative because the archiver reads commas and brackets in them as syntax.
@@ -127,7 +127,7 @@ def _run_archiver(round: RoundFolder, config: RoundConfig, record: Record, conte
     packed.replace(round.archive)
 
 
-def _worker_settings(config: RoundConfig, kind: HandlerKind) -> dict[str, int | bool]:
+def worker_settings(config: RoundConfig, kind: HandlerKind) -> dict[str, int | bool]:
     settings = {
         "minWorkers": config.workers,
         "maxWorkers": config.workers,

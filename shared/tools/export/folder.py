@@ -4,11 +4,11 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from ...archive import Record, unpack
+from ...archive import Record, amend_record, unpack
 from ...errors import ConfigError
 from ...hosts.exported import has_insights, spare_weights
 from ..build.pack import handler_kind
@@ -65,7 +65,7 @@ def _unpack(archive: Path, out: Path, *, keep_weights: bool) -> None:
     for name in ("model-config.yaml", *(() if keep_weights else spare_weights(record))):
         (out / name).unlink(missing_ok=True)
     # The digest never covered a plain handler, so replies still name the same model.
-    replace(record, files={name: value for name, value in record.files.items() if name != _HANDLER}).save(out)
+    amend_record(out, files={name: value for name, value in record.files.items() if name != _HANDLER})
 
 
 @contextmanager

@@ -91,7 +91,7 @@ def test_a_body_that_is_not_json_is_refused(front):
 
 
 def respond(address, project, name):
-    site = Site(address, project.rounds)
+    site = Site(address, project, project.rounds)
     status, _, body = site.respond("POST", f"predictions/{name}", {"host": "localhost", **JSON}, json.dumps(BODY))
     return status, json.loads(body)
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from shared.tools.server.address import Address
+from shared.tools.server.store import Store
 
 from .projects import CHECKOUT
 
@@ -68,11 +69,13 @@ class Server:
 
 
 @contextmanager
-def serving(project, *words, **variables):
-    """`roundserve serve WORDS` on free ports, from its Ready line until the block ends."""
+def serving(project, *words, command=COMMAND, **variables):
+    """`roundserve serve WORDS` on free ports, from its Ready line until the block ends. It takes a Store too."""
     with tempfile.TemporaryFile("w+") as errors:
-        command = [*COMMAND, "serve", *words, "--port", str(free_ports())]
-        options = {"cwd": project.root, "env": environment(**variables), "stdout": subprocess.PIPE, "text": True}
+        store = ["--store", str(project.archives)] if isinstance(project, Store) else []
+        command = [*command, "serve", *store, *words, "--port", str(free_ports())]
+        cwd = project.archives.parent if store else project.root
+        options = {"cwd": cwd, "env": environment(**variables), "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, stderr=errors, **options) as process:
             try:
                 banner = ""

@@ -2,9 +2,13 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
 from ...errors import ConfigError
+from ..project import Project
+from ..server.address import Address
+from ..server.store import Home, Store
 
 
 def add_selection(parser: ArgumentParser) -> None:
@@ -18,7 +22,22 @@ def add_selection(parser: ArgumentParser) -> None:
 
 
 def add_server(parser: ArgumentParser) -> None:
-    parser.add_argument("--url", help="a server other than this project's; its token is read from ROUNDSERVE_TOKEN")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--url", help="a server other than this project's; its token is read from ROUNDSERVE_TOKEN")
+    where.add_argument("--store", type=Path, metavar="DIR", help="this folder of archives and its servers, no project")
+
+
+def home_of(arguments: Namespace) -> Home:
+    """The store named; else this project; else the one store that is being served."""
+    if arguments.store:
+        return Store.at(arguments.store)
+    try:
+        return Project.find()
+    except ConfigError as error:
+        stores = sorted({str(each.store) for each in Address.of_stores()})
+        if len(stores) != 1:
+            raise ConfigError(f"{error}. Or pass --store {' or '.join(stores) or 'DIR'}") from None
+        return Store.at(Path(stores[0]))
 
 
 def add_request(parser: ArgumentParser) -> None:

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
         body["steps"] = arguments.steps
     if arguments.end:
         body["compute_end_importances"] = True
-    reply = _explanation(Address.find(arguments.url), arguments.round, body)
+    reply = _explanation(Address.find(arguments.url or arguments.store), arguments.round, body)
     print(json.dumps(reply) if arguments.json else insight(body, reply))
     if arguments.html:
         if "spans" not in reply:

@@ -16,9 +16,8 @@ from ...errors import ServerError
 from ..playground.rounds import served_rounds
 from ..playground.server import LoopbackServer
 from ..playground.site import Site
-from ..project import Project
 from ..server.address import Address
-from ._arguments import add_server
+from ._arguments import add_server, home_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,14 +27,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    project, address = Project.find(), Address.find(arguments.url)
-    rounds = partial(served_rounds, project, address)
+    home, address = home_of(arguments), Address.find(arguments.url or arguments.store)
+    rounds = partial(served_rounds, home, address)
     names = [each.name for each in rounds()]
     if not names:
-        raise ServerError(f"{address.url} serves none of this project's rounds; start some with `roundserve serve`")
+        raise ServerError(f"{address.url} serves no round of {home.archives}; start some with `roundserve serve`")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    with LoopbackServer(Site(address, rounds), arguments.port) as server, suppress(KeyboardInterrupt):
+    with LoopbackServer(Site(address, home, rounds), arguments.port) as server, suppress(KeyboardInterrupt):
         print(f"Playground for {', '.join(names)}: {server.url}\nCtrl-C closes it.", flush=True)
         if not arguments.no_browser:
             # A browser in the terminal does not return until it is closed, and needs the page served meanwhile.

@@ -18,5 +18,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    reply = Address.find(arguments.url).ask("predictions", arguments.round, request_of(arguments))
+    reply = Address.find(arguments.url or arguments.store).ask("predictions", arguments.round, request_of(arguments))
     print(json.dumps(reply) if arguments.json else prediction(reply))

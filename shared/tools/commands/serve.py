@@ -5,22 +5,30 @@ It prints a line starting "Ready" once every round has answered a real request.
 Examples:
   roundserve serve
   roundserve serve sentiment hs/r2 hs/r4 --port 9080
-  roundserve serve --backend fastapi
+  roundserve serve --store /srv/archives --backend fastapi
   MAX_REPLICAS=8 roundserve serve sentiment --backend ray --ray-address auto
 """
 
 import signal
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
 
-from ..build.rounds import build_selection
+from ...archive import Record
+from ...pipelines import pipeline_for
 from ..project import Project
+from ..secrets import ensure_secret
 from ..server.backends import BACKENDS, open_backend
 from ..server.launch import Launch, announce
+from ..server.store import Home, Store, StoredRound
 from ._arguments import add_selection
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_selection(parser)
+    parser.add_argument(
+        "--store", type=Path, metavar="DIR", help="serve these archives, by default each task's current one; no build"
+    )
     parser.add_argument("--port", type=int, metavar="N", help="use ports N to N+4 (default: from config.properties)")
     parser.add_argument("--no-auth", action="store_true", help="answer requests that have no token")
     parser.add_argument("--backend", choices=BACKENDS, default=BACKENDS[0], help="the host (default: %(default)s)")
@@ -30,16 +38,30 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    project = Project.find()
-    launch = Launch.plan(project, arguments.port, auth=not arguments.no_auth)
+    home = Store.at(arguments.store) if arguments.store else Project.find()
+    launch = Launch.plan(home, arguments.port, auth=not arguments.no_auth)
     server = open_backend(arguments.backend, launch, arguments.ray_address)
     # Set for SIGINT too, because a shell starts background jobs with it ignored.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    rounds = project.in_load_order(build_selection(project, arguments.rounds, everything=arguments.all))
+    rounds = _rounds(home, arguments)
     playground = getattr(server, "playground_url", None)  # TorchServe serves no pages
     try:
         with server.running(rounds) as address, announce(launch, address, rounds, playground):
             server.wait()
     except KeyboardInterrupt:
         return
+
+
+def _rounds(home: Home, arguments: Namespace) -> list[StoredRound]:
+    if isinstance(home, Project):
+        from ..build.rounds import build_selection  # a store is served where the tools that build are not installed
+
+        built = build_selection(home, arguments.rounds, everything=arguments.all)
+        return [StoredRound.of(each.archive) for each in home.in_load_order(built)]
+    rounds = home.select(arguments.rounds, everything=arguments.all)
+    modes = [Record.load(each.archive).mode for each in rounds]
+    if any(pipeline_for(mode).signs for mode in modes):
+        with suppress(OSError, RuntimeError):  # with nowhere to write one, the round says how to give it a secret
+            ensure_secret()
+    return rounds

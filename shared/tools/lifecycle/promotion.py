@@ -21,6 +21,7 @@ from ..project import Project, RoundFolder
 from ..server.address import Address
 from ..server.launch import probe
 from ..server.properties import write_store_properties
+from ..server.store import StoredRound
 from ..server.torchserve import first_exception
 from ..terminal import printable, say, working
 
@@ -65,7 +66,7 @@ def _prepare(server: Address, round: RoundFolder, *, reload: bool) -> None:
                 f"{server.url} runs an older build of {round.name} than {round.archive.name}. Pass --reload to "
                 "replace it; requests for that round fail while it loads. A new round would drop none."
             )
-        probe(server, round)
+        probe(server, StoredRound.of(round.archive))
         return
     if description:
         if Record.load(round.archive).handler == "standard":
@@ -75,7 +76,7 @@ def _prepare(server: Address, round: RoundFolder, *, reload: bool) -> None:
     try:
         with working(f"Loading {round.name} on {server.url}"), _with_logged_cause(server):
             _change(server, round, "POST", f"models?{urlencode(query)}")
-        probe(server, round)
+        probe(server, StoredRound.of(round.archive))
     except ServerError:
         server.manage("DELETE", f"models/{round.name}")  # TorchServe may keep even a round that did not load
         raise

@@ -11,20 +11,20 @@ from ...keys import Keyring
 from ...pipelines import pipeline_for
 from ...pipelines.sequence_classification import Classification, Settings
 from ...verification import verify, verify_dynabench
-from ..project import Project, RoundFolder
 from ..server.address import Address
+from ..server.store import Home, Round
 
 
-def served_rounds(project: Project, address: Address) -> list[RoundFolder]:
-    """The project's rounds that the server has."""
-    rounds = project.rounds()
+def served_rounds(home: Home, address: Address) -> list[Round]:
+    """The project's or the store's rounds that the server has."""
+    rounds = home.rounds()
     if address.management_url is None:
         return [each for each in rounds if _answers(address, each)]
     loaded = {task: address.loaded(task) for task in {each.task for each in rounds}}
     return [each for each in rounds if each.version in loaded[each.task]]
 
 
-def _answers(address: Address, round: RoundFolder) -> bool:
+def _answers(address: Address, round: Round) -> bool:
     """A served round refuses an empty request for its missing fields, which runs no model."""
     status, reply = address.post(f"predictions/{round.name}", {}, timeout=60)
     if status in (400, 401, 403):  # TorchServe says 400 for a wrong token
@@ -32,20 +32,20 @@ def _answers(address: Address, round: RoundFolder) -> bool:
     return status != 404
 
 
-def describe(round: RoundFolder) -> dict[str, Any]:
+def describe(home: Home, round: Round) -> dict[str, Any]:
     config = round.config()
     return {
         "name": round.name,
         "task": round.task,
         "version": round.version,
-        "current": round == Project(round.root).current(round.task),
+        "current": round == home.current(round.task),
         "mode": config.mode,
         "model": config.model_name,
         **(_labelling(round, config) if issubclass(pipeline_for(config.mode), Classification) else {}),
     }
 
 
-def _labelling(round: RoundFolder, config: RoundConfig) -> dict[str, Any]:
+def _labelling(round: Round, config: RoundConfig) -> dict[str, Any]:
     """The writer says which label is meant before any reply has listed them."""
     try:
         spec = Record.load(round.archive).models[MAIN_PART]
@@ -55,7 +55,7 @@ def _labelling(round: RoundFolder, config: RoundConfig) -> dict[str, Any]:
     return {"labels": decider.labels.names, "scoring": decider.function}
 
 
-def check_signature(round: RoundFolder, request: Any, reply: Any) -> dict[str, Any] | None:
+def check_signature(round: Round, request: Any, reply: Any) -> dict[str, Any] | None:
     """None for a mode that signs nothing. The scheme is the round's own: a reply cannot choose a weaker one."""
     config = round.config()
     if not pipeline_for(config.mode).signs:

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 from ...client import Refused
 from ...errors import BadRequest, Forbidden, NotFound, RequestError, RoundserveError, TooLarge
 from ...fields import quoted
-from ..project import RoundFolder
 from ..server.address import Address
+from ..server.store import Home, Round
 from .rounds import check_signature, describe
 
 STATIC = Path(__file__).with_name("static")
@@ -41,9 +41,9 @@ class Site:
     `rounds` gives the rounds that are served now. Mount the site at a path that ends in a slash.
     """
 
-    def __init__(self, address: Address, rounds: Callable[[], list[RoundFolder]]) -> None:
-        self._address, self._rounds = address, rounds
-        self._listed: dict[str, RoundFolder] = {}
+    def __init__(self, address: Address, home: Home, rounds: Callable[[], list[Round]]) -> None:
+        self._address, self._home, self._rounds = address, home, rounds
+        self._listed: dict[str, Round] = {}
         self._files = {path.name: path for path in STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
 
     def respond(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Response:
@@ -61,13 +61,13 @@ class Site:
         if method == "GET" and (file := self._files.get(path)):
             return _response(200, _MEDIA_TYPES[file.suffix], file.read_bytes())
         if method == "GET" and path == "rounds":
-            return _json(200, [describe(each) for each in self._list().values()])
+            return _json(200, [describe(self._home, each) for each in self._list().values()])
         if method == "POST" and (route := _FORWARDED.fullmatch(path)):
             return self._forward(route[1], route[2], _parse(body))
         raise NotFound(f"the playground has no route {method} {quoted(path)}")
 
-    def _list(self) -> dict[str, RoundFolder]:
-        self._listed = {each.name: each for each in sorted(self._rounds())}
+    def _list(self) -> dict[str, Round]:
+        self._listed = {each.name: each for each in sorted(self._rounds(), key=lambda each: (each.task, each.number))}
         return self._listed
 
     def _forward(self, route: str, name: str, request: Any) -> Response:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -16,10 +16,11 @@ from ... import schema
 from ...client import base_url, parse_reply
 from ...client import call as call
 from ...client import message_of as message_of
-from ...errors import ServerError
+from ...errors import ConfigError, ServerError
 from ...files import read_json_object
 from ..project import Project
 from .properties import parse_properties, read_properties
+from .store import Home, Store, state_roots
 
 ADDRESS_FILE = "server.json"
 LOG_FILE = "server.log"
@@ -36,35 +37,57 @@ class Address:
     pid: int | None = None
     """Of ``roundserve serve``, if that started the server."""
     log: str | None = None
+    store: str | None = None
+    """The folder of its archives."""
 
     @classmethod
-    def find(cls, url: str | None = None) -> Self:
-        """The given URL; else this project's newest ``roundserve serve``; else its plain ``torchserve``."""
-        if url:
-            return cls(base_url(url), os.environ.get("ROUNDSERVE_TOKEN"))
-        project = Project.find()
-        return next(iter(cls.running(project)), None) or cls.of_torchserve(read_properties(project), project.root)
+    def find(cls, where: str | Path | None = None) -> Self:
+        """The server at a URL, or else the newest of a store, of this project, or outside a project, of any store."""
+        if where and isinstance(where, str):
+            return cls(base_url(where), os.environ.get("ROUNDSERVE_TOKEN"))
+        try:
+            home = Store.at(Path(where)) if where else Project.find()
+        except ConfigError:
+            if where or not (found := cls.of_stores()):
+                raise
+            return found[0]
+        if found := cls.running(home):
+            return found[0]
+        if isinstance(home, Store):
+            raise ServerError(f"no server of {home.archives} is running; start one with `roundserve serve --store`")
+        return cls.of_torchserve(read_properties(home), home.root)
 
     @classmethod
-    def running(cls, project: Project) -> list[Self]:
-        """This project's servers. They are known by their processes: another project's may have the same port."""
-        return list(cls.announced(project)) or list(cls._plain_torchserves(project))
+    def running(cls, home: Home) -> list[Self]:
+        """Its servers. They are known by their processes: another project's may have the same port."""
+        return list(cls.announced(home)) or list(cls._plain_torchserves(home))
 
     @classmethod
-    def announced(cls, project: Project) -> Iterator[Self]:
-        """The live servers that ``roundserve serve`` started in this project, newest first."""
-        for path in sorted(project.state.glob(f"*/{ADDRESS_FILE}"), key=os.path.getmtime, reverse=True):
+    def announced(cls, home: Home) -> Iterator[Self]:
+        """The live servers that ``roundserve serve`` started on these archives, newest first."""
+        return cls._live(Store(home.archives).states + ([home.state] if isinstance(home, Project) else []))
+
+    @classmethod
+    def of_stores(cls) -> list[Self]:
+        """This user's live servers of any store, newest first."""
+        roots = [root for root in state_roots() if os.access(root, os.R_OK)]
+        return list(cls._live(state for root in roots for state in root.glob("store-*")))
+
+    @classmethod
+    def _live(cls, states: Iterable[Path]) -> Iterator[Self]:
+        paths = [path for state in states if os.access(state, os.R_OK) for path in state.glob(f"*/{ADDRESS_FILE}")]
+        for path in sorted(paths, key=os.path.getmtime, reverse=True):
             address = schema.read(cls, read_json_object(path))
             if address.pid and psutil.pid_exists(address.pid):
                 yield replace(address, log=str(path.with_name(LOG_FILE)))
 
     @classmethod
-    def _plain_torchserves(cls, project: Project) -> Iterator[Self]:
+    def _plain_torchserves(cls, home: Home) -> Iterator[Self]:
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError, KeyError):
                 if "org.pytorch.serve.ModelServer" in (words := process.cmdline()):
                     options, directory = dict(pairwise(words)), Path(process.cwd())
-                    if project.archives.samefile(directory / options["-s"]):
+                    if home.archives.samefile(directory / options["-s"]):
                         yield cls.of_torchserve(parse_properties(directory / options["-f"]), directory)
 
     @classmethod

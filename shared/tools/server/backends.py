@@ -7,18 +7,18 @@ from importlib.util import find_spec
 from typing import Protocol
 
 from ...errors import ConfigError, MissingExtra
-from ..project import RoundFolder
 from .address import Address
 from .launch import Launch
+from .store import StoredRound
 from .torchserve import TorchServe
 
 _FRONT = ("fastapi", "prometheus_client", "uvicorn")
-_NEEDS = {"torchserve": (), "fastapi": _FRONT, "ray": ("ray", *_FRONT)}
+_NEEDS = {"torchserve": ("ts",), "fastapi": _FRONT, "ray": ("ray", *_FRONT)}
 BACKENDS = tuple(_NEEDS)
 
 
 class Backend(Protocol):
-    def running(self, rounds: Sequence[RoundFolder]) -> AbstractContextManager[Address]: ...
+    def running(self, rounds: Sequence[StoredRound]) -> AbstractContextManager[Address]: ...
 
     def wait(self) -> None: ...
 
@@ -27,6 +27,8 @@ def open_backend(name: str, launch: Launch, ray_address: str | None = None) -> B
     if ray_address and name != "ray":
         raise ConfigError("--ray-address needs --backend ray")
     if not all(map(find_spec, _NEEDS[name])):
+        if name == "torchserve":
+            raise ConfigError("TorchServe is not installed; install it, or pass --backend fastapi")
         raise MissingExtra(f"--backend {name}", name)
     if name == "fastapi":
         from .asgi.pool import FastApi

@@ -14,27 +14,26 @@ from ...archive import Record
 from ...errors import ServerError
 from ...files import write_atomically, write_json
 from ...pipelines import pipeline_for
-from ..project import Project, RoundFolder
+from ..project import Project
 from .address import ADDRESS_FILE, LOG_FILE, Address, message_of
-from .properties import listeners, read_properties
+from .properties import listeners, read_properties, store_properties
+from .store import Home, StoredRound
 
 
 @dataclass(frozen=True)
 class Launch:
-    project: Project
+    home: Home
     properties: dict[str, str]
     auth: bool
+    directory: Path
+    """This server's log, and while it runs, its address and tokens."""
 
     @classmethod
-    def plan(cls, project: Project, first_port: int | None, *, auth: bool) -> Self:
-        launch = cls(project, read_properties(project, first_port), auth)
+    def plan(cls, home: Home, port: int | None, *, auth: bool) -> Self:
+        properties = read_properties(home, port) if isinstance(home, Project) else store_properties(home.archives, port)
+        launch = cls(home, properties, auth, home.state / f"server-{listeners(properties)[0][1]}")
         launch.check_ports()  # before a build that may take minutes
         return launch
-
-    @property
-    def directory(self) -> Path:
-        """This server's log, and while it runs, its address and tokens."""
-        return self.project.state / f"server-{listeners(self.properties)[0][1]}"
 
     @property
     def log(self) -> Path:
@@ -52,7 +51,7 @@ class Launch:
                 ) from None
 
 
-def probe(address: Address, *rounds: RoundFolder) -> None:
+def probe(address: Address, *rounds: StoredRound) -> None:
     """Raise unless each round answers a real request. A health check says nothing about a model."""
     for round in rounds:
         record = Record.load(round.archive)
@@ -64,12 +63,14 @@ def probe(address: Address, *rounds: RoundFolder) -> None:
 
 @contextmanager
 def announce(
-    launch: Launch, address: Address, rounds: Sequence[RoundFolder], playground: str | None = None
+    launch: Launch, address: Address, rounds: Sequence[StoredRound], playground: str | None = None
 ) -> Iterator[None]:
     """Tell the user, and the other commands, where the server is."""
     address_file, header_file = launch.directory / ADDRESS_FILE, launch.directory / "authorization"
     try:
-        write_json(address_file, asdict(replace(address, pid=os.getpid())), private=True)
+        write_json(
+            address_file, asdict(replace(address, pid=os.getpid(), store=str(launch.home.archives))), private=True
+        )
         shown = next((each for each in rounds if each.task == "sentiment"), rounds[0])
         curl = ["curl", f"{address.url}/predictions/{shown.task}", "-H", "Content-Type: application/json"]
         if address.token:

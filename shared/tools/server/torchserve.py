@@ -19,12 +19,12 @@ import psutil
 from ...archive import check_paths, scratch_directory
 from ...errors import ServerError
 from ...keys import secrets_path
-from ..project import RoundFolder
 from ..terminal import working
 from .address import Address
 from .java import java_home
 from .launch import Launch, probe
 from .properties import write_properties
+from .store import StoredRound
 
 _START_SECONDS = 600
 _STOP_SECONDS = 10
@@ -47,7 +47,7 @@ class TorchServe:
         self._java_home = java_home()
 
     @contextmanager
-    def running(self, rounds: Sequence[RoundFolder]) -> Iterator[Address]:
+    def running(self, rounds: Sequence[StoredRound]) -> Iterator[Address]:
         """Enter once every round has answered; on leaving, no process of the server is left."""
         for each in rounds:
             check_paths(each.archive)
@@ -71,10 +71,10 @@ class TorchServe:
         self._process.wait()
         raise ServerError(f"TorchServe stopped by itself; see {self._launch.log}")
 
-    def _start(self, scratch: Path, rounds: Sequence[RoundFolder]) -> None:
-        write_properties(scratch / "config.properties", self._launch.properties, rounds)
+    def _start(self, scratch: Path, rounds: Sequence[StoredRound]) -> None:
+        write_properties(scratch / "config.properties", self._launch.properties, [each.archive.name for each in rounds])
         command = [sys.executable, "-m", "ts.model_server", "--start", "--foreground", "--ncs"]
-        command += ["--model-store", str(self._launch.project.archives), "--ts-config", "config.properties"]
+        command += ["--model-store", str(self._launch.home.archives), "--ts-config", "config.properties"]
         # `promote` loads rounds through the model API. That API runs code from any local folder, so it needs a token.
         command += ["--enable-model-api"] if self._launch.auth else ["--disable-token-auth"]
         # PYTHONPATH would come before the archive, and could shadow its copy of `shared`.

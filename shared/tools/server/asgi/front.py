@@ -20,11 +20,11 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from ....errors import ConfigError, ServerError
 from ....service.service import ROUND_HEADER
-from ...project import RoundFolder
 from ...terminal import working
 from ..address import Address
 from ..launch import Launch, probe
 from ..properties import listeners
+from ..store import Round, StoredRound
 from . import relik
 from .catalog import DRAIN_SECONDS, Catalog, Served
 from .inference import Inference
@@ -46,7 +46,7 @@ class Front(ABC):
         self._body_bytes = self._setting("max_request_size", 16 * 2**20)
         self._catalog, self._metrics = Catalog(), Metrics()
         self._address = self._new_address()
-        self._playground = Playground(self._address, self._round_folders)
+        self._playground = Playground(self._address, launch.home, self._rounds)
         self.playground_url = self._playground.url
         self._servers: list[uvicorn.Server] = []
         self._loaded: futures.Future[None] = futures.Future()
@@ -60,7 +60,7 @@ class Front(ABC):
     def _open(self, archive: Path) -> Served: ...
 
     @contextmanager
-    def running(self, rounds: Sequence[RoundFolder]) -> Iterator[Address]:
+    def running(self, rounds: Sequence[StoredRound]) -> Iterator[Address]:
         """Enter once every round has answered; on leaving, open requests finish and no process is left."""
         self._launch.check_ports()
         with ExitStack() as stack:
@@ -135,13 +135,13 @@ class Front(ABC):
                 allow_headers=["*"],
                 expose_headers=[ROUND_HEADER, "Retry-After"],
             )
-        store = self._launch.project.archives
+        store = self._launch.home.archives
         management = Management(self._catalog, store, self._open, self._address.management_token).app()
         return [inference, management, self._metrics.app()]
 
-    def _round_folders(self) -> list[RoundFolder]:
+    def _rounds(self) -> list[Round]:
         served = {each.record.name for each in self._catalog}
-        return [each for each in self._launch.project.rounds() if each.name in served]
+        return [each for each in self._launch.home.rounds() if each.name in served]
 
     def _new_address(self) -> Address:
         # The folder has no key file, so this reads the three URLs and no token.

@@ -10,16 +10,16 @@ from fastapi.responses import RedirectResponse
 
 from ....errors import Forbidden, NotFound
 from ...playground.site import MOST_BODY_BYTES, Site
-from ...project import RoundFolder
 from ..address import Address
+from ..store import Home, Round
 from .web import read_body
 
 _FROM_A_GATEWAY = frozenset({"forwarded", "x-forwarded-for", "x-real-ip"})
 
 
 class Playground:
-    def __init__(self, address: Address, rounds: Callable[[], list[RoundFolder]]) -> None:
-        self._site = Site(address, rounds)
+    def __init__(self, address: Address, home: Home, rounds: Callable[[], list[Round]]) -> None:
+        self._site = Site(address, home, rounds)
         # A browser cannot send a token with a page load, so with auth on, the path is the secret.
         self._path = f"/playground/{secrets.token_urlsafe(24)}/" if address.token else "/playground/"
         self.url = address.url + self._path

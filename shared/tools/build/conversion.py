@@ -24,6 +24,8 @@ class Conversion:
     samples: list[list[str]]
     """What int8 is calibrated and compared on."""
     min_agreement: float | None
+    keep_pretrained: bool = False
+    """Whether ``from_pretrained`` must work on the folder, as a round's own handler may expect."""
 
     def run(self, spec: ModelSpec, precision: Precision) -> Model:
         # Only made-up texts are stored in an archive, never the user's samples.

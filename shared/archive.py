@@ -15,7 +15,7 @@ from .files import read_json_object, sha256_of, write_json
 from .spec import ModelSpec
 
 RECORD_FILE = "roundserve.json"
-ARCHIVE_FORMAT = 1
+ARCHIVE_FORMAT = 2
 MAIN_PART = "."
 """A round's one model lies at the archive's root, where hand-written handlers look for it."""
 
@@ -35,7 +35,7 @@ class Record:
     """By the folder that each lies in."""
     libraries: dict[str, str]
     built_from: dict[str, str]
-    """Fingerprints of the build's inputs, which tell whether the round has changed since."""
+    """A stamp of the sizes and times of each local input, which saves reading one that has not been touched."""
     files: dict[str, str]
     """The SHA-256 of every other file, code included."""
 
@@ -45,7 +45,7 @@ class Record:
 
     @property
     def mend(self) -> str:
-        return f"run `roundserve build --force {self.name}`"
+        return f"copy it again, or delete it and run `roundserve build {self.name}`"
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -94,7 +94,7 @@ def read_member(path: Path, name: str) -> bytes:
 def hash_files(directory: Path, known: Mapping[str, str] | None = None) -> dict[str, str]:
     """The SHA-256 of each file by its relative name. Those in `known` are not read again."""
     names = sorted(path.relative_to(directory).as_posix() for path in directory.rglob("*") if path.is_file())
-    return {name: (known or {}).get(name) or sha256_of(directory / name) for name in names}
+    return {name: (known or {}).get(name) or sha256_of(directory / name) for name in names if name != RECORD_FILE}
 
 
 def digest_of(values: Mapping[str, object]) -> str:

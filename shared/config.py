@@ -13,6 +13,8 @@ from .spec import EngineName, Precision
 
 CONFIG_FILE = "setup_config.json"
 CONFIG_FORMAT = 1
+DEPLOYMENT_KEYS = ("workers", "limits")
+"""These change no answer, so the digest leaves them out."""
 _REQUIRED = ("my_task_id", "my_round_id", "model_name", "mode")
 
 T = TypeVar("T")

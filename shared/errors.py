@@ -15,7 +15,11 @@ class BuildError(RoundserveError):
     """A checkpoint cannot become an archive."""
 
 
-class DownloadError(BuildError):
+class MissingInput(BuildError):
+    """A checkpoint or a file that a build needs is not there."""
+
+
+class DownloadError(MissingInput):
     """A checkpoint cannot be fetched."""
 
 
@@ -35,9 +39,11 @@ class MissingExtra(RoundserveError):
     """An optional dependency is not installed."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(
-            f"{feature} needs the '{extra}' extra. Install it from a clone of roundserve with: "
-            f'pip install ".[{extra}]"'
+        super().__init__(feature, extra)
+
+    def __str__(self) -> str:
+        return "{0} needs the '{1}' extra. Install it from a clone of roundserve with: pip install \".[{1}]\"".format(
+            *self.args
         )
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import shared  # noqa: F401  turns onnxruntime's telemetry off before a test can import it
 from shared.keys import Key, write_keys
+from shared.tools.cli import main
 from tests.support.projects import SECRET, empty_project
 
 
@@ -47,3 +48,17 @@ def project(tmp_path):
 @pytest.fixture(scope="module")
 def module_project(tmp_path_factory):
     return empty_project(tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    """run(project, words...) runs a command in this process, and returns all that it printed."""
+
+    def run(project, *words, status=0):
+        monkeypatch.chdir(project.root)
+        capsys.readouterr()
+        found, printed = main(list(map(str, words))), "".join(capsys.readouterr())
+        assert found == status, printed
+        return printed
+
+    return run

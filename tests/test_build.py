@@ -7,6 +7,7 @@ import time
 import zipfile
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -18,8 +19,6 @@ from shared.engines.torch import load_traced, retarget
 from shared.errors import ArchiveError, BuildError, ConfigError, DownloadError
 from shared.hosts.local import open_service
 from shared.service import Service
-from shared.tools.build.freshness import why_stale
-from shared.tools.build.pack import handler_kind
 from shared.tools.build.rounds import build, build_selection
 from tests.support.checkpoints import WORDS, Reference
 from tests.support.projects import HANDLER, SECRET, add_round, ask, open_round
@@ -40,32 +39,12 @@ def built(module_project, checkpoint):
 
 def test_an_archive_records_itself_and_holds_no_secret_and_no_tools(built):
     record = Record.load(built.archive)
-    assert (record.format, record.name, record.libraries["torch"]) == (1, "t/r1", torch.__version__)
+    assert (record.format, record.name, record.libraries["torch"]) == (2, "t/r1", torch.__version__)
     assert len(record.digest) == len(record.models["."].revision) == 64
     with zipfile.ZipFile(built.archive) as archive:
         assert {"handler.py", "settings.py", "shared/signing.py", "model.onnx"} <= set(archive.namelist())
         assert not [name for name in archive.namelist() if name.startswith("shared/tools")]
     assert SECRET.encode() not in built.archive.read_bytes()
-
-
-def test_only_a_change_causes_a_rebuild_and_the_digest_follows_the_answers(project, own_copy):
-    round = add_round(project, "t/r1", own_copy)
-    build(round)
-    stamp, digest = round.archive.stat().st_mtime_ns, Record.load(round.archive).digest
-    build(round)
-    assert round.archive.stat().st_mtime_ns == stamp
-
-    (own_copy / "model.safetensors").touch()
-    assert why_stale(round) == f"{own_copy} changed"
-    build(round)
-    assert Record.load(round.archive).digest == digest
-
-    add_round(project, "t/r1", own_copy, max_length=64)
-    assert why_stale(round) == "setup_config.json changed"
-    build(round)
-    assert Record.load(round.archive).digest != digest
-    shutil.rmtree(own_copy)
-    assert why_stale(round) is None
 
 
 def test_bin_weights_load(project, own_copy):
@@ -168,13 +147,6 @@ def test_a_checkpoint_with_only_a_sentencepiece_model_builds(project, checkpoint
     assert ask(service, "a good day")["prob"] == pytest.approx(Reference(source).prob("a good day"), abs=1e-5)
 
 
-def test_a_handler_that_descends_from_ours_by_any_path_is_not_hand_written(project):
-    round = add_round(project, "t/r1", "unused", "from base import Base\n\nclass Handler(Base):\n    pass\n")
-    assert handler_kind(round) == "hand-written"
-    (round.directory / "base.py").write_text("from shared import RoundHandler as Base\n")
-    assert handler_kind(round) == "overriding"
-
-
 def test_unnamed_labels_are_taken_by_position(project, checkpoint):
     source = checkpoint("bert", labels=("LABEL_0", "LABEL_1"))
     reply = ask(open_round(add_round(project, "t/r1", source, labels=["yes", "no"])), "tea")
@@ -198,12 +170,16 @@ def test_an_export_that_is_wrong_only_at_full_length_fails_and_keeps_the_old_arc
 @pytest.mark.fault
 def test_a_killed_build_keeps_the_old_archive_and_the_next_one_tidies_up(built):
     before, scratch = built.archive.read_bytes(), built.archive.with_name(".t-r1.build")
+    lock = (built.directory / "round.lock").read_bytes()
     with subprocess.Popen([*COMMAND, "build", "t", "--force"], cwd=built.root, env=environment()) as process:
-        while not (scratch / "contents/model.onnx").exists():
+        while not (scratch / "work/contents/model.onnx").exists():
             assert process.poll() is None
             time.sleep(0.005)
+        builders = psutil.Process(process.pid).children()
         process.kill()
-    assert built.archive.read_bytes() == before
+    assert builders
+    assert not psutil.wait_procs(builders, timeout=60)[1]
+    assert (built.archive.read_bytes(), (built.directory / "round.lock").read_bytes()) == (before, lock)
     build(built, force=True)
     assert not scratch.exists()
 
@@ -256,7 +232,7 @@ def test_a_worker_refuses_to_serve_if_its_probes_come_out_differently(built, tmp
     [
         ("model.onnx.data", lambda old: old[:-1] + b"x", "model.onnx.data in the archive of t/r1 is damaged"),
         ("shared/signing.py", lambda old: old + b"#", "shared/signing.py in the archive of t/r1 is damaged"),
-        ("roundserve.json", lambda old: old.replace(b'"format": 1', b'"format": 2'), "upgrade roundserve"),
+        ("roundserve.json", lambda old: old.replace(b'"format": 2', b'"format": 3'), "upgrade roundserve"),
         ("../outside.py", lambda _: b"", "'../outside.py', which leaves"),
     ],
 )

@@ -40,7 +40,11 @@ def test_setup_cfg_lists_every_package():
 def test_the_wheel_has_every_file_and_nothing_generic(wheel):
     def files(folder):
         paths = (path for path in (CHECKOUT / folder).rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-        return [path.relative_to(CHECKOUT / folder).as_posix() for path in paths if path.name != "current"]
+        return [
+            path.relative_to(CHECKOUT / folder).as_posix()
+            for path in paths
+            if path.name not in ("current", "round.lock")
+        ]
 
     expected = {f"roundserve/{name}" for name in files("shared")}
     expected |= {f"roundserve/starter/tasks/{name}" for name in files("tasks")}

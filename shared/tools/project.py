@@ -12,6 +12,7 @@ from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError
 from ..files import write_atomically
 from ..schema import suggestion
+from .lock import LOCK_FILE
 
 PACKAGE = Path(__file__).resolve().parents[1]
 TASK_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
@@ -43,6 +44,15 @@ class RoundFolder:
     @property
     def archive(self) -> Path:
         return self.root / "archives" / f"{self.task}-{self.version}.mar"
+
+    def replaced(self, digest: str) -> Path:
+        """Where an archive is kept once another build has taken its place."""
+        return self.archive.parent / "replaced" / f"{self.archive.stem}.{digest[:12]}.mar"
+
+    def replaced_builds(self) -> list[Path]:
+        """Newest first."""
+        pattern = self.replaced("*")
+        return sorted(pattern.parent.glob(pattern.name), key=lambda path: -path.stat().st_mtime)
 
     def config(self) -> RoundConfig:
         config = RoundConfig.load(self.directory / CONFIG_FILE)
@@ -81,7 +91,7 @@ class Project:
             )
         installed = PACKAGE / "starter"
         starter = installed if (installed / "settings.py").is_file() else PACKAGE.parent
-        round_files = [path for path in starter.glob("tasks/*/r*/*") if path.is_file()]
+        round_files = [path for path in starter.glob("tasks/*/r*/*") if path.is_file() and path.name != LOCK_FILE]
         for source in [starter / "settings.py", starter / "config.properties", *round_files]:
             target = root / source.relative_to(starter)
             if not target.exists():

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...archive import digest_of
-from ...errors import BuildError, DownloadError
+from ...errors import BuildError, DownloadError, MissingInput
 from ...files import read_json_object, sha256_of
 from ...spec import TOKENIZER_FILE
+from ..lock import LOCK_FILE
 from ..project import RoundFolder
 
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
@@ -47,7 +48,7 @@ def fetch(source: str, round: RoundFolder, revision: str | None) -> Source:
     if local := round.locate(source):
         return _local(local)
     if source.startswith(("/", ".", "~")) or source.endswith(".onnx") or source.count("/") > 1:
-        raise BuildError(f"the checkpoint {source} does not exist")
+        raise MissingInput(f"the checkpoint {source} does not exist")
     return _download(source, revision)
 
 
@@ -81,7 +82,7 @@ def model_files(directory: Path) -> dict[str, Path]:
     return {
         path.relative_to(directory).as_posix(): path
         for path in sorted(paths)
-        if path.is_file() and not path.name.startswith((".", *_TRAINING_STATE))
+        if path.is_file() and not path.name.startswith((".", LOCK_FILE, *_TRAINING_STATE))
     }
 
 

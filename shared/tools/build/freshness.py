@@ -1,55 +1,77 @@
-"""Whether an archive still reflects its round. The answer needs no network and reads no weights."""
+"""Whether an archive still reflects its round. Only the round's own inputs count: an upgrade changes nothing."""
 
-from collections.abc import Iterable
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
-from ...archive import Record, digest_of
+from ...archive import Record, read_member
+from ...config import CONFIG_FILE
 from ...errors import ArchiveError
-from ...files import sha256_of
-from ..project import PACKAGE, RoundFolder
-from .fetch import model_files
-
-_INPUT = "input "
-_NOT_PACKED = ("tools", "starter", "__main__.py")
-
-
-def runtime_files() -> dict[str, Path]:
-    """The code that every archive gets a copy of, by its name there."""
-    paths = {path.relative_to(PACKAGE): path for path in sorted(PACKAGE.rglob("*.py"))}
-    return {f"shared/{name.as_posix()}": path for name, path in paths.items() if name.parts[0] not in _NOT_PACKED}
+from ..lock import LOCK_FILE, Lock
+from ..project import RoundFolder
+from . import format1
+from .inputs import hashes_of, observe
+from .pack import runtime_files
 
 
-def round_code(round: RoundFolder) -> dict[str, Path]:
-    """``handler.py``, the modules beside it, and the project's ``settings.py``."""
-    return {path.name: path for path in (round.root / "settings.py", *sorted(round.directory.glob("*.py")))}
+@dataclass(frozen=True)
+class Built:
+    """An archive of a round, and what it was built from."""
+
+    archive: Path
+    record: Record
+    lock: Lock
+
+    @classmethod
+    def read(cls, round: RoundFolder, archive: Path) -> Self:
+        record = Record.load(archive)
+        if LOCK_FILE in record.files:
+            return cls(archive, record, Lock.from_json(json.loads(read_member(archive, LOCK_FILE))))
+        lock = Lock.find(round.directory)
+        if lock is None or lock.digest != record.digest:
+            lock = format1.lock_of(round, archive, record)
+        return cls(archive, record, replace(lock, held=False))
+
+    @classmethod
+    def find(cls, round: RoundFolder, archive: Path | None = None) -> Self | None:
+        """None if the file, by default the round's own archive, is missing or unreadable."""
+        with suppress(ArchiveError, ValueError):
+            return cls.read(round, archive or round.archive)
+        return None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(json.loads(read_member(self.archive, CONFIG_FILE)))
+
+    def changes(self, round: RoundFolder, lock: Lock | None) -> dict[str, str]:
+        """The inputs that are no longer these. The round's `lock` says which commits of the hub are wanted."""
+        if lock and lock.held and lock.digest == self.record.digest:
+            return {}
+        now = observe(round, self.lock, self.record.built_from)
+        commits = {name: pin for name, pin in lock.inputs.items() if pin.commit} if lock else {}
+        return replace(now, inputs=now.inputs | commits).changes_since(self.lock)
 
 
-def fingerprints(round: RoundFolder, local_inputs: Iterable[str]) -> dict[str, str]:
-    """Keyed by words that complete "... changed"."""
-    found = {
-        "setup_config.json": sha256_of(round.directory / "setup_config.json"),
-        "the round's code": _contents(round_code(round)),
-        "roundserve": _contents(runtime_files()),
-    }
-    for name in local_inputs:
-        if path := round.locate(name):
-            files = model_files(path) if path.is_dir() else {path.name: path}
-            stamps = {key: (file.stat().st_size, file.stat().st_mtime_ns) for key, file in files.items()}
-            found[_INPUT + name] = digest_of(stamps)
-    return found
+def has_older_code(record: Record) -> bool:
+    packed = {name: value for name, value in record.files.items() if name.startswith("shared/")}
+    return packed != hashes_of(runtime_files())
+
+
+def locked_build(round: RoundFolder, lock: Lock | None) -> Built | None:
+    """The replaced archive that the lock names, if the round is back to what that was built from."""
+    earlier = Built.find(round, round.replaced(lock.digest)) if lock else None
+    return earlier if earlier and not earlier.changes(round, lock) else None
 
 
 def why_stale(round: RoundFolder) -> str | None:
-    """None if the archive is up to date. A checkpoint folder that has since been deleted changes nothing."""
-    if not round.archive.is_file():
-        return "not built"
-    try:
-        before = Record.load(round.archive).built_from
-    except ArchiveError:
-        return f"{round.archive.name} is unreadable"
-    now = fingerprints(round, [key.removeprefix(_INPUT) for key in before if key.startswith(_INPUT)])
-    return next((f"{key.removeprefix(_INPUT)} changed" for key in now if now[key] != before.get(key)), None)
-
-
-def _contents(files: dict[str, Path]) -> str:
-    return digest_of({name: sha256_of(path) for name, path in files.items()})
+    """None if the archive is up to date."""
+    lock, built = Lock.find(round.directory), Built.find(round)
+    if built is None:
+        return f"{round.archive.name} is unreadable" if round.archive.is_file() else "not built"
+    if changes := built.changes(round, lock):
+        return f"{next(iter(changes))} changed"
+    if lock and lock.digest != built.record.digest and locked_build(round, lock):
+        return f"{LOCK_FILE} changed"
+    return None

@@ -1,7 +1,7 @@
-"""What a pipeline builds with. It finds each input, and notes it so that a change makes the archive stale."""
+"""What a pipeline builds with. It finds each input, and pins it for the round's lock."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,15 @@ from ...archive import MAIN_PART
 from ...config import RoundConfig
 from ...cpus import threads_per_worker
 from ...engines import Hardware
-from ...errors import BuildError
+from ...errors import BuildError, MissingInput
 from ...model import Model
 from ...spec import EngineName, Head, ModelSpec, Precision
+from ..lock import Pin
 from ..project import RoundFolder
 from .checkpoint import Checkpoint
 from .conversion import Conversion
 from .fetch import Source, fetch
+from .inputs import STAMP, files_of, hashes_of, stamp_of
 from .onnx_source import OnnxSource
 from .origin import Origin
 from .samples import read_samples
@@ -26,21 +28,30 @@ from .samples import read_samples
 class Workshop:
     """See `pipelines.base.Workshop` for what each method promises."""
 
-    def __init__(self, round: RoundFolder, config: RoundConfig, directory: Path) -> None:
+    def __init__(
+        self,
+        round: RoundFolder,
+        config: RoundConfig,
+        directory: Path,
+        locked: Mapping[str, Pin],
+        *,
+        keep_pretrained: bool,
+    ) -> None:
         self.config = config
         self.directory = directory
         self.models: dict[str, ModelSpec] = {}
-        self.local_inputs: set[str] = set()
-        """Files and folders that the build read, by the name that the configuration gives them."""
-        self._round = round
+        self.pins: dict[str, Pin] = {}
+        """What the build read, by the name that the configuration gives it."""
+        self.stamps: dict[str, str] = {}
+        self._round, self._locked, self._keep_pretrained = round, locked, keep_pretrained
         self._sources: dict[str, Source] = {}
         self._hardware = Hardware(threads_per_worker())
 
     def locate(self, name: str) -> Path:
         path = self._round.locate(name)
         if path is None:
-            raise BuildError(f"{name} is neither in {self._round.directory} nor in {self._round.root}")
-        self.local_inputs.add(name)
+            raise MissingInput(f"{name} is neither in {self._round.directory} nor in {self._round.root}")
+        self._pin_files(name)
         return path
 
     def fetch(self, source: str) -> Path:
@@ -69,7 +80,9 @@ class Workshop:
         spec = origin.spec(engine, max_length or self.config.max_length)
         if check:
             check(spec.labels)
-        conversion = Conversion(origin, self.directory / part, self._hardware, samples, self.config.min_agreement)
+        conversion = Conversion(
+            origin, self.directory / part, self._hardware, samples, self.config.min_agreement, self._keep_pretrained
+        )
         model = conversion.run(spec, precision)
         self.models[part] = model.spec
         return model
@@ -81,13 +94,29 @@ class Workshop:
         origin = OnnxSource(source, source.graph, head, self.config.do_lower_case)
         # Its files lie beside the path that the configuration names, or in a folder below it.
         steps = [os.path.relpath(file, self.locate(name)) for file in origin.files.values()]
-        self.local_inputs.update(os.path.normpath(Path(name, step)) for step in steps)
+        for step in steps:
+            self._pin_files(os.path.normpath(Path(name, step)))
         return origin
 
-    def _fetch(self, source: str) -> Source:
-        if source not in self._sources:
-            revision = self.config.revision if source == self.config.model_name else None
-            self._sources[source] = fetch(source, self._round, revision)
-            if self._sources[source].commit is None:
-                self.local_inputs.add(source)
-        return self._sources[source]
+    def _fetch(self, name: str) -> Source:
+        if name in self._sources:
+            return self._sources[name]
+        revision = self.config.revision if name == self.config.model_name else None
+        locked = self._locked.get(name)
+        if locked and not locked.commit and not files_of(self._round, name):
+            # Nor is the hub asked: "runs/january" may be a stranger's model there.
+            raise MissingInput(f"the checkpoint {name} does not exist, or has lost its weights")
+        commit = locked.commit if locked and locked.revision == revision else None
+        source = fetch(name, self._round, commit or revision)
+        if source.commit:
+            self.pins[name] = Pin(source.commit, revision)
+        elif not (
+            Path(name).name[:1].isdigit() and Path(name).parent in (each.directory for each in self._sources.values())
+        ):
+            self._pin_files(name)  # unless it is a module of a sentence-transformers model, which is pinned whole
+        return self._sources.setdefault(name, source)
+
+    def _pin_files(self, name: str) -> None:
+        if name not in self.pins:
+            files = files_of(self._round, name)
+            self.stamps[STAMP + name], self.pins[name] = stamp_of(files), Pin(files=hashes_of(files))

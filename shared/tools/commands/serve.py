@@ -26,7 +26,9 @@ from ._arguments import add_selection
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_selection(parser)
-    parser.add_argument(
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--locked", action="store_true", help="fail where a round differs from its round.lock")
+    source.add_argument(
         "--store", type=Path, metavar="DIR", help="serve these archives, by default each task's current one; no build"
     )
     parser.add_argument("--port", type=int, metavar="N", help="use ports N to N+4 (default: from config.properties)")
@@ -57,7 +59,7 @@ def _rounds(home: Home, arguments: Namespace) -> list[StoredRound]:
     if isinstance(home, Project):
         from ..build.rounds import build_selection  # a store is served where the tools that build are not installed
 
-        built = build_selection(home, arguments.rounds, everything=arguments.all)
+        built = build_selection(home, arguments.rounds, everything=arguments.all, locked=arguments.locked)
         return [StoredRound.of(each.archive) for each in home.in_load_order(built)]
     rounds = home.select(arguments.rounds, everything=arguments.all)
     modes = [Record.load(each.archive).mode for each in rounds]

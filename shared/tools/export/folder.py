@@ -11,7 +11,6 @@ from string import Template
 from ...archive import Record, amend_record, unpack
 from ...errors import ConfigError
 from ...hosts.exported import has_insights, spare_weights
-from ..build.pack import handler_kind
 from ..build.rounds import build_selection
 from ..project import Project, RoundFolder
 from . import requirements
@@ -39,13 +38,13 @@ def export(round: RoundFolder, platform: Platform, out: Path, *, insights: bool 
     """Build the round if it has changed, and fill `out`, which must be new or empty."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise ConfigError(f"{out} exists and is not an empty folder; name another with --out, or remove it")
-    if handler_kind(round) != "standard":
+    build_selection(Project(round.root), [round.name])
+    record = Record.load(round.archive)
+    if record.handler != "standard":
         raise ConfigError(
             f"{round.name} has code of its own in {round.directory / _HANDLER}, which only TorchServe runs; "
             "serve it there, or export a round with the plain handler"
         )
-    build_selection(Project(round.root), [round.name])
-    record = Record.load(round.archive)
     if insights and not has_insights(record):
         raise ConfigError(f"{round.name} gives no insights; leave out --insights")
     lines = platform.pin(requirements.libraries(record, insights=insights))

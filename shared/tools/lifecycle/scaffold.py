@@ -15,6 +15,7 @@ from ...files import read_json_object, write_json
 from ...pipelines import pipeline_for
 from ...pipelines.entity_linking.documents import read_documents
 from ...pipelines.labels import Labels
+from ..lock import LOCK_FILE
 from ..project import TASK_NAME, Project, RoundFolder
 from ..terminal import printable, say
 from .saved_model import CLASSIFIERS, SavedModel, portable_name
@@ -199,7 +200,7 @@ def _write(round: RoundFolder, values: dict[str, Any], last: RoundFolder | None,
 
 def _not_copied(directory: str, names: list[str]) -> list[str]:
     """A checkpoint inside a round's folder is pointed to, not doubled."""
-    return [name for name in names if name == "__pycache__" or _is_checkpoint(Path(directory) / name)]
+    return [name for name in names if name in ("__pycache__", LOCK_FILE) or _is_checkpoint(Path(directory) / name)]
 
 
 def _is_checkpoint(path: Path) -> bool:

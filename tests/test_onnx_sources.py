@@ -109,10 +109,10 @@ def test_a_file_with_external_data_and_only_a_tokenizer_above_it(project, checkp
     np.testing.assert_allclose(probabilities(service), expected(checkpoint("bert", "sequence")), atol=1e-5)
     assert ask(service, {"text": "tea"})["labels"] == ["bad", "good"]
     assert why_stale(round) is None
-    (folder / "tokenizer.json").touch()
-    assert why_stale(round) == "m/tokenizer.json changed"
-    (folder / "onnx/w.bin").touch()
-    assert why_stale(round) == "m/onnx/w.bin changed"
+    for name in ("onnx/w.bin", "tokenizer.json"):
+        with (folder / name).open("ab") as file:
+            file.write(b" ")
+        assert why_stale(round) == f"m/{name} changed"
     (folder / "onnx/w.bin").unlink()
     with pytest.raises(BuildError, match=r"cannot be read.*w\.bin"):
         build(round, force=True)
@@ -136,7 +136,7 @@ def test_int8_is_near_the_checkpoint_and_ignores_its_batch_mates(project, checkp
 )
 def test_every_head_finds_its_output(project, checkpoint, exported, tmp_path, kind, head, read):
     round = add_round(project, "t/r1", exported("bert", kind))
-    model = Workshop(round, round.config(), tmp_path / "out").add_model(round.config().model_name, head)
+    model = Workshop(round, round.config(), tmp_path / "out", {}).add_model(round.config().model_name, head)
     reference = Reference(checkpoint("bert", kind), kind)
     for text, output in zip(TEXTS[:3], model.run(model.tokenizer.encode_all([[t] for t in TEXTS[:3]])), strict=True):
         np.testing.assert_allclose(output, read(reference.model(**reference.encode(text))).detach(), atol=1e-4)

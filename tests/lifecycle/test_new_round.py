@@ -41,7 +41,7 @@ def test_trainer_output_becomes_a_round_that_answers_as_transformers_does(projec
     assert reply["prob"] == pytest.approx(Reference(output / "checkpoint-90").prob("The soup was cold."), abs=1e-5)
     assert not [name for name in zipfile.ZipFile(round.archive).namelist() if name.endswith((".pt", ".pth", ".bin"))]
     row = ["reviews/r1", "yes", "onnx", "fp32", reply["model"][:12], "built", "./runs/first/checkpoint-90"]
-    assert run(project, "list").splitlines()[1].split() == row
+    assert run(project, "list").splitlines()[1].split() == [*row, "current"]
 
     # Clients know the order of `prob`, though only the first checkpoint stated it.
     run(project, "new-round", "reviews", "--model", saved(project.root / "swapped", labels=["POSITIVE", "NEGATIVE"]))

@@ -22,7 +22,7 @@ from ..lock import Lock
 from ..project import Project, RoundFolder
 from ..terminal import printable, say
 
-_COLUMNS = ("round", "current", "engine", "precision", "digest", "code", "state", "model")
+_COLUMNS = ("round", "current", "engine", "precision", "digest", "state", "model", "code")
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -47,7 +47,7 @@ def test_trainer_output_becomes_a_round_that_answers_as_transformers_does(projec
     run(project, "new-round", "reviews", "--model", saved(project.root / "swapped", labels=["POSITIVE", "NEGATIVE"]))
     assert settings(project, "reviews/r2")["labels"] == ["negative", "positive"]
 
-    (output / "checkpoint-90/model.safetensors").touch()
+    shutil.copy(output / "checkpoint-100/model.safetensors", output / "checkpoint-90")
     add_round(project, "reviews/r3", "any", workers=0)
     rows = [json.loads(line) for line in run(project, "list", "--json").splitlines() if line.startswith("{")]
     assert [row["state"] for row in rows] == ["stale: ./runs/first/checkpoint-90 changed", "not built", "faulty"]

@@ -35,7 +35,7 @@ class Workshop:
         directory: Path,
         locked: Mapping[str, Pin],
         *,
-        keep_pretrained: bool,
+        keep_pretrained: bool = False,
     ) -> None:
         self.config = config
         self.directory = directory

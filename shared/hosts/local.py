@@ -3,6 +3,7 @@
 import sys
 import uuid
 import weakref
+from collections.abc import Callable
 from importlib import import_module, util
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
     from ..service import Service
 
 
-def open_service(archive: Path, **options: Any) -> "Service":
+def open_service(archive: Path, *, amend: Callable[[Path], None] | None = None, **options: Any) -> "Service":
     """Unpack a ``.mar`` file and start the archive's own copy of `Service`, which takes `options`.
+
+    `amend` may change the unpacked files once they have been checked.
 
     The copy is imported under a name of its own, so that several archives can be open at once.
     Its classes are therefore not this package's: go by attributes, never by ``isinstance``.
@@ -24,6 +27,8 @@ def open_service(archive: Path, **options: Any) -> "Service":
     scratch = scratch_directory()
     directory = Path(scratch.name)
     unpack(archive, directory).check_files(directory)  # before any of its code runs
+    if amend:
+        amend(directory)
     name = f"roundserve_archive_{uuid.uuid4().hex}"
     spec = util.spec_from_file_location(name, directory / "shared" / "__init__.py")
     assert spec and spec.loader

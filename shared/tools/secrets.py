@@ -18,7 +18,7 @@ def ensure_secret() -> None:
     """Make the secrets file, with a random key, unless there is a secret for every round already."""
     if os.environ.get("ROUNDSERVE_SECRET") or secrets_path().exists():
         return
-    with _locked_secrets_file() as path:
+    with locked(secrets_path()) as path:
         if not path.exists():
             write_keys(path, [Key.generate()])
             say(f"Made a signing key in {path}")
@@ -27,14 +27,14 @@ def ensure_secret() -> None:
 def rotate_key() -> Key:
     """Add a key, which signs from now on."""
     key = Key.generate()
-    with _locked_secrets_file() as path:
+    with locked(secrets_path()) as path:
         write_keys(path, [*(read_keys(path) if path.exists() else []), key])
     return key
 
 
 def retire_key(key_id: str) -> None:
     """Stop accepting a key. It stays in the file, so that a verifier can say why it refuses a reply."""
-    with _locked_secrets_file() as path:
+    with locked(secrets_path()) as path:
         keys = read_keys(path)
         if key_id not in (ids := [key.id for key in keys]):
             # What was typed is not repeated: it may be the secret itself.
@@ -46,9 +46,9 @@ def retire_key(key_id: str) -> None:
 
 
 @contextmanager
-def _locked_secrets_file() -> Iterator[Path]:
-    """Hold the file against other commands, so that none overwrites a key that another just made."""
-    path = secrets_path().resolve()  # replacing a link would leave servers that read its target behind
+def locked(file: Path) -> Iterator[Path]:
+    """Hold the file against other commands, so that none overwrites a key or token that another just made."""
+    path = file.resolve()  # replacing a link would leave servers that read its target behind
     if path.exists() and path.stat().st_uid != os.geteuid():
         raise ConfigError(f"{path} belongs to another user, whose server could not read a new one; run this as them")
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -3,6 +3,9 @@
 import json
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
 from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -21,6 +24,34 @@ def eventually(condition, seconds=180):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return value
+
+
+@contextmanager
+def under_load(server, *paths, body=BODY, clients=4):
+    """Yields the growing list of (round in the header, reply). Any failed request fails the test."""
+    replies, stop = [], Event()
+
+    def ask_without_pause(path):
+        while not stop.wait(0.002):
+            status, headers, content = server.send(path, body)
+            assert status == 200, content
+            replies.append((headers["Roundserve-Round"], json.loads(content)))
+
+    with ThreadPoolExecutor(clients) as pool:
+        running = [pool.submit(ask_without_pause, paths[at % len(paths)]) for at in range(clients)]
+        try:
+            eventually(lambda: replies)
+            yield replies
+        finally:
+            stop.set()
+            for each in running:
+                each.result()
+
+
+def files_of(project):
+    """What a promotion that fails must leave as it was."""
+    paths = [*project.archives.rglob("[!.]*"), *project.root.glob("tasks/**/*")]
+    return {path: path.read_bytes() for path in paths if path.is_file()}
 
 
 def manage(server, method, path, status=200):

@@ -14,14 +14,15 @@ import pytest
 
 from shared import verify
 from shared.keys import Key, read_keys, write_keys
-from shared.tools.build.rounds import build
+from shared.tools.build.rounds import build, build_selection
 from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import SECRET, add_round
 from tests.support.servers import serving
 
-from .calls import BODY, ENDLESS, begin, eventually, manage, reading
+from .calls import BODY, ENDLESS, TEXT, begin, eventually, manage, reading
 from .cluster import ADDRESS, MEMBER, cluster
 from .namespaces import attempts_to_leave, check_isolated
+from .stores import check_a_read_only_copy, copy_of
 
 RAY = ("sentiment/r1", "--backend", "ray")
 
@@ -73,6 +74,18 @@ def test_a_private_cluster_keeps_to_itself(site, checkpoint, secrets_file, tmp_p
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
     assert attempts_to_leave() == 0
     assert not files_holding("/dev/shm/ray", SECRET, rotated.secret, server.address.token, BODY["hypothesis"])
+
+
+def test_a_read_only_store(project, checkpoint, tmp_path, monkeypatch):
+    check_isolated()
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    models = {"s/r1": checkpoint(), "s/r2": checkpoint(seed=1)}
+    rounds = [add_round(project, name, model) for name, model in models.items()]
+    project.set_current(rounds[0])
+    build_selection(project, [], everything=True)
+    expected = {name: Reference(model).prob(TEXT) for name, model in models.items()}
+    check_a_read_only_copy(copy_of(project, tmp_path), "ray", expected)
+    assert attempts_to_leave() == 0
 
 
 @contextmanager

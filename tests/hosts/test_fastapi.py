@@ -18,11 +18,12 @@ from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import HANDLER, add_round
 from tests.support.servers import Server, free_ports, roundserve, serving
 
-from .calls import BODY, ENDLESS, TEXT, begin, eventually, finish, manage, reading
+from .calls import BODY, ENDLESS, TEXT, begin, eventually, files_of, finish, manage, reading, under_load
 
 pytestmark = pytest.mark.server
 
 PAGE = "https://annotate.example"
+OVERRIDING = HANDLER + "\n    def postprocess(self, data):\n        return data\n"
 FASTAPI = ("--backend", "fastapi")
 
 
@@ -171,10 +172,53 @@ def test_a_round_is_added_promoted_and_removed_while_serving(server, site, check
     assert not any(map(psutil.pid_exists, pids))
 
 
+def test_the_current_round_is_reloaded_under_load_and_a_failure_changes_nothing(server, site, checkpoint, run):
+    run(site, "promote", "sentiment/r1")
+    first, limits = server.ask("/predictions/sentiment", BODY)["model"], {"queued_insights": 1}
+    (worker,) = psutil.Process(server.process.pid).children()
+    with under_load(server, "/predictions/sentiment", "/predictions/sentiment/r1") as replies:
+        add_round(site, "sentiment/r1", checkpoint(), OVERRIDING, limits=limits)
+        before = files_of(site)
+        assert "only TorchServe runs" in run(site, "promote", "sentiment/r1", "--reload", status=1)
+        assert (files_of(site), psutil.Process(server.process.pid).children()) == (before, [worker])
+
+        add_round(site, "sentiment/r1", checkpoint(seed=2), limits=limits)
+        manage(server, "POST", "stand-in?url=sentiment-r2.mar")  # as a promotion that was killed leaves it
+        run(site, "promote", "sentiment/r1", "--reload")
+        second = server.ask("/predictions/sentiment/r1", BODY)["model"]
+        assert len(psutil.Process(server.process.pid).children()) == 1 and not worker.is_running()
+
+        add_round(site, "sentiment/r1", checkpoint(), limits=limits)
+        run(site, "promote", "sentiment/r1", "--digest", first)
+        assert server.ask("/predictions/sentiment", BODY)["model"] == first != second
+    expected = {first: Reference(checkpoint()).prob(TEXT), second: Reference(checkpoint(seed=2)).prob(TEXT)}
+    assert all(reply["prob"] == pytest.approx(expected[reply["model"]], abs=1e-5) for _, reply in replies)
+
+
+def test_a_replaced_build_finishes_its_open_requests(server):
+    manage(server, "POST", "stand-in?url=sentiment-r1.mar")
+    old = psutil.Process(workers_of(server)[0]["pid"])
+    old.suspend()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            unfinished = begin(server, "/predictions/sentiment", BODY)
+            server.ask("/ping", None, method="GET")
+            switch = pool.submit(manage, server, "PUT", "stand-in/sentiment/r1")
+            eventually(lambda: workers_of(server)[0]["pid"] != old.pid)
+            server.ask("/predictions/sentiment", BODY)
+        finally:
+            old.resume()
+        assert finish(unfinished)[0] == 200
+        switch.result()
+    assert not old.is_running()
+    manage(server, "PUT", "stand-in/sentiment/r1", 404)
+
+
 def test_only_sound_files_of_the_store_are_registered(server, site):
     archive = site.round("sentiment/r2").archive
     for url in (archive, f"../archives/{archive.name}", "config.properties"):
         manage(server, "POST", f"models?url={url}", 404)
+        manage(server, "POST", f"stand-in?url={url}", 404)
     manage(server, "POST", f"models?url={archive.name}&initial_workers=many", 422)
     content = archive.read_bytes()
     middle = len(content) // 2
@@ -237,8 +281,7 @@ def test_workers_end_when_the_front_is_killed(site):
 
 
 def test_a_round_that_cannot_load_ends_the_start_with_its_cause(project, checkpoint):
-    handler = HANDLER + "\n    def postprocess(self, data):\n        return data\n"
-    build(add_round(project, "own/r1", checkpoint(), handler))
+    build(add_round(project, "own/r1", checkpoint(), OVERRIDING))
     done = roundserve(project.root, "serve", "own", *FASTAPI, "--port", free_ports())
     assert done.returncode == 1
     assert "own/r1 did not load: own/r1 has code of its own" in done.stderr

@@ -10,6 +10,7 @@ from shared.archive import Record
 from shared.tools.server.asgi.catalog import Catalog
 from shared.tools.server.asgi.management import Management
 from shared.tools.server.asgi.web import Conflict
+from shared.tools.server.store import Store
 
 
 def test_a_round_cannot_be_loaded_again_until_it_has_stopped(tmp_path, monkeypatch):
@@ -21,7 +22,7 @@ def test_a_round_cannot_be_loaded_again_until_it_has_stopped(tmp_path, monkeypat
         return AsyncMock(record=record, task="embed", version="r1", drain=drained.wait)
 
     async def replace_it():
-        management = Management(catalog, tmp_path, open_round, None)
+        management = Management(catalog, Store(tmp_path), open_round, None)
         await management.register("embed-r1.mar", 1)
         removal = asyncio.create_task(management.unregister("embed", "r1"))
         await asyncio.sleep(0)

@@ -13,7 +13,7 @@ VARIABLES = ("MIN_REPLICAS", "MAX_REPLICAS", "NUM_CPUS", "NUM_GPUS")
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("case", ["private_cluster", "two_nodes"])
+@pytest.mark.parametrize("case", ["private_cluster", "read_only_store", "two_nodes"])
 def test_in_namespaces(case):
     run_isolated("tests/hosts/ray_cases.py", "-k", case)
 

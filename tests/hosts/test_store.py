@@ -1,22 +1,22 @@
 """Serving archives with no project."""
 
-import json
 import shutil
 import tempfile
 
 import pytest
 
-from shared.archive import Record
 from shared.errors import ArchiveError, ConfigError
 from shared.tools.build.rounds import build_selection
+from shared.tools.server.address import Address
 from shared.tools.server.properties import STORE_DEFAULTS, parse_properties, store_properties, write_store_properties
 from shared.tools.server.store import Store
+from shared.tools.server.tokens import add_token
 from tests.support.checkpoints import Reference
 from tests.support.projects import CHECKOUT, add_round
-from tests.support.servers import roundserve, serving
+from tests.support.servers import Server, roundserve, serving
 
 from .calls import BODY, TEXT
-from .stores import copy_of, read_only, without_heavy_libraries
+from .stores import check_a_read_only_copy, copy_of, read_only, without_heavy_libraries
 
 
 @pytest.fixture(scope="module")
@@ -85,15 +85,34 @@ def test_state_goes_to_a_private_temporary_folder_if_the_usual_one_cannot_be_mad
 @pytest.mark.server
 @pytest.mark.parametrize("backend", ["fastapi", "torchserve"])
 def test_a_read_only_copy_of_the_archives_is_served(store, checkpoint, tmp_path, backend):
-    light = {"PYTHONPATH": f"{CHECKOUT}:{without_heavy_libraries(tmp_path)}"}
-    variables = light if backend == "fastapi" else {}
-    with serving(store, "--backend", backend, command=read_only(store), **variables) as server:
-        reply = server.ask("/predictions/s", BODY)
-        assert reply["prob"] == pytest.approx(Reference(checkpoint()).prob(TEXT), abs=1e-5)
-        assert reply["model"] == Record.load(store.round("s/r1").archive).digest
-        server.ask("/predictions/s/r2", BODY, 404)
-        for words in ((), ("--store", store.archives), ("--url", server.address.url)):
-            done = roundserve(
-                tmp_path, "predict", "s", TEXT, "--json", *words, ROUNDSERVE_TOKEN=server.address.token, **light
-            )
-            assert json.loads(done.stdout)["prob"] == reply["prob"]
+    light = {"PYTHONPATH": f"{CHECKOUT}:{without_heavy_libraries(tmp_path)}"} if backend == "fastapi" else {}
+    expected = {"s/r1": Reference(checkpoint()).prob(TEXT), "s/r2": Reference(checkpoint(seed=1)).prob(TEXT)}
+    add_token("web")
+    banner = check_a_read_only_copy(store, backend, expected, **light)
+    assert ("serve with --backend fastapi" in banner) == (backend == "torchserve")
+
+
+@pytest.mark.server
+def test_a_token_and_a_promotion_outlive_a_restart_until_the_token_is_revoked(store, tmp_path):
+    def tokens(*words):
+        return roundserve(tmp_path, "tokens", *words).stdout.strip()
+
+    with serving(store, "--backend", "fastapi") as server:
+        web, deploy = tokens("add", "web"), tokens("add", "deploy", "--manage")
+        promote = ("promote", "s/r2", "--url", server.address.url, "--management-url", server.address.management_url)
+        assert "answered 401" in roundserve(tmp_path, *promote, ROUNDSERVE_TOKEN=web).stderr
+        assert "from the next start" in roundserve(tmp_path, *promote, ROUNDSERVE_TOKEN=deploy).stdout
+    with serving(store, "--backend", "fastapi", command=read_only(store)) as server:
+        client = Server(Address(server.address.url, web))
+        assert client.ask("/predictions/s", BODY)["round_id"] == 2
+        tokens("revoke", "web")
+        client.ask("/predictions/s", BODY, 401)
+        server.ask("/predictions/s", BODY)
+
+
+def test_with_no_server_a_promotion_is_recorded_or_fails(store, tmp_path):
+    done = roundserve(tmp_path, "promote", "s/r2", "--store", store.archives)
+    assert (done.stdout, store.current("s").name) == ("s/r2 is current from the next start\n", "s/r2")
+    done = roundserve(tmp_path, "promote", "s/r1", "--store", store.archives, command=read_only(store))
+    assert (done.returncode, "cannot last past a restart" in done.stderr) == (1, True)
+    assert "--store DIR" in roundserve(tmp_path, "list").stderr

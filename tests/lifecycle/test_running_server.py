@@ -1,14 +1,10 @@
 """Promotion, rotation and metrics on a real TorchServe."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from threading import Event
 
 import psutil
 import pytest
@@ -20,9 +16,11 @@ from shared.client import Client, Refused, call
 from shared.errors import ServerError
 from shared.keys import read_keys, secrets_path
 from shared.tools.build.rounds import build
+from shared.tools.server import torchserve_rounds
 from shared.tools.server.address import Address
 from shared.tools.server.java import java_home
 from shared.tools.server.properties import parse_properties, read_properties
+from tests.hosts.calls import BODY, TEXT, eventually, files_of, under_load
 from tests.signatures.cases import verify_in_node
 from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import HANDLER, add_round, empty_project
@@ -30,7 +28,6 @@ from tests.support.servers import Server, free_ports, serving
 
 pytestmark = pytest.mark.server
 LABELS = ("très bon", "1 star, or 2|3")
-BODY = {"text": "The soup was cold."}
 FAILS_TO_LOAD = HANDLER + "\n    def initialize(self, context):\n        raise RuntimeError('no tea')\n"
 FAILS_TO_ANSWER = HANDLER + "\n    def inference(self, data):\n        raise RuntimeError('no')\n"
 
@@ -55,41 +52,12 @@ def current(server):
     return server.send("/predictions/s", BODY)[1]["Roundserve-Round"]
 
 
-def eventually(holds):
-    deadline = time.monotonic() + 120
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@contextmanager
-def under_load(server, clients=4):
-    """Yields the growing list of (round in the header, reply). Any failed request fails the test."""
-    replies, stop = [], Event()
-
-    def ask_without_pause():
-        while not stop.wait(0.002):
-            status, headers, body = server.send("/predictions/s", BODY)
-            assert status == 200, body
-            replies.append((headers["Roundserve-Round"], json.loads(body)))
-
-    with ThreadPoolExecutor(clients) as pool:
-        running = [pool.submit(ask_without_pause) for _ in range(clients)]
-        try:
-            eventually(lambda: replies)
-            yield replies
-        finally:
-            stop.set()
-            for each in running:
-                each.result()
-
-
 def test_promotion_and_rollback_under_load(live, run, models):
     project, server = live
     assert "s/r1 stays current" in run(project, "new-round", "s", "--model", models[1])
     assert project.current("s").name == "s/r1"
     build(project.round("s/r2"))
-    with under_load(server) as replies:
+    with under_load(server, "/predictions/s") as replies:
         for name in ("s/r2", "s/r1", "s/r2", "s/r1"):
             assert server.address.url in run(project, "promote", name)
             assert current(server) == project.current("s").name == name
@@ -97,7 +65,7 @@ def test_promotion_and_rollback_under_load(live, run, models):
             assert order.startswith(project.round(name).archive.name)
             seen = len(replies)
             eventually(lambda name=name, seen=seen: sum(each == name for each, _ in replies[seen:]) > 20)
-    expected = {f"s/r{number}": Reference(model).prob(BODY["text"]) for number, model in enumerate(models, 1)}
+    expected = {f"s/r{number}": Reference(model).prob(TEXT) for number, model in enumerate(models, 1)}
     assert expected["s/r1"] != pytest.approx(expected["s/r2"], abs=1e-3)
     for name, reply in replies:
         assert reply["prob"] == pytest.approx(expected[name], abs=1e-5)
@@ -115,24 +83,78 @@ def test_a_round_that_fails_is_not_promoted(live, run, models, handler, cause):
     project, server = live
     project.set_current(project.round("s/r1"))
     add_round(project, "s/r9", models[0], handler, save_mode="pretrained")
+    before = files_of(project)
     assert cause in run(project, "promote", "s/r9", status=1)
+    assert files_of(project) == before
     assert current(server) == project.current("s").name == "s/r1"
     assert "r9" not in server.address.loaded("s")
 
 
-def test_an_older_build_is_noticed_and_replaced_on_request(live, run, models):
+def rebuilt(project, model, handler=HANDLER, **keys):
+    return add_round(project, "s/r7", model, handler, save_mode="pretrained", **keys)
+
+
+def stand_ins(server):
+    return [version for version in server.address.loaded("s") if "-" in version]
+
+
+def test_the_current_round_is_reloaded_under_load(live, run, models):
     project, server = live
-    round = add_round(project, "s/r7", models[0], save_mode="pretrained")
-    for name in ("s/r7", "s/r1"):
-        run(project, "promote", name)
-    add_round(project, "s/r7", models[1], save_mode="pretrained")
-    assert "Building" not in run(project, "promote", "s/r7", "--as-built")
-    assert "older build" in run(project, "promote", "s/r7", status=1)
-    assert "promote another first" in run(project, "promote", "s/r7", "--reload", status=1)
+    round = rebuilt(project, models[0])
+    run(project, "promote", "s/r7")
+    first = Record.load(round.archive).digest
+    with under_load(server, "/predictions/s") as replies:
+        rebuilt(project, models[1], FAILS_TO_ANSWER)
+        before = files_of(project)
+        assert "Building" not in run(project, "promote", "s/r7", "--as-built")
+        assert "with 500" in run(project, "promote", "s/r7", "--reload", status=1)
+        assert (files_of(project), stand_ins(server)) == (before, [])
+
+        rebuilt(project, models[1])
+        assert "older build" in run(project, "promote", "s/r7", status=1)
+        run(project, "promote", "s/r7", "--reload")
+        second = Record.load(round.archive).digest
+        assert server.ask("/predictions/s/r7", BODY)["model"] == second != first
+
+        rebuilt(project, models[1], limits={"queued_bulk": 2})  # another batch size, which needs a new registration
+        assert "other code, workers or limits" in run(project, "promote", "s/r7")
+        run(project, "promote", "s/r7", "--reload")
+        assert server.address.loaded("s")["r7"]["batchSize"] == 82
+
+        run(project, "promote", "s/r7", "--digest", first[:12])
+        assert server.ask("/predictions/s", BODY)["model"] == Record.load(round.archive).digest == first
+    expected = {digest: Reference(model).prob(TEXT) for digest, model in zip((first, second), models, strict=True)}
+    assert {reply["model"] for _, reply in replies} == expected.keys()
+    assert all(reply["prob"] == pytest.approx(expected[reply["model"]], abs=1e-5) for _, reply in replies)
+    assert not stand_ins(server)
     run(project, "promote", "s/r1")
-    run(project, "promote", "s/r7", "--reload")
-    assert server.ask("/predictions/s", BODY)["model"] == Record.load(round.archive).digest
-    run(project, "promote", "s/r1")
+
+
+def test_a_reload_lets_slow_requests_finish(live, run):
+    project, server = live
+    with under_load(server, "/explanations/s", body={"text": "good day " * 100, "steps": 200}, clients=2) as replies:
+        run(project, "promote", "s/r1", "--reload")
+    assert all(reply["steps"] == 200 for _, reply in replies)
+
+
+@pytest.mark.parametrize("step", ["_take_over", "min_worker=0"])
+def test_the_next_promotion_clears_what_a_killed_one_left(live, run, monkeypatch, step):
+    project, server = live
+    change = torchserve_rounds.change
+
+    def stop(*words):
+        if step != "_take_over":
+            change(*words)
+        if step == "_take_over" or step in words[-1]:
+            raise KeyboardInterrupt
+
+    with under_load(server, "/predictions/s"):
+        with monkeypatch.context() as patch:
+            patch.setattr(torchserve_rounds, "_take_over" if step == "_take_over" else "change", stop)
+            run(project, "promote", "s/r1", "--reload", status=130)
+        assert stand_ins(server) == ["r1-next"]
+        run(project, "promote", "s/r1")
+    assert (stand_ins(server), server.ask("/predictions/s/r1", BODY)["round_id"]) == ([], 1)
 
 
 def test_the_model_api_needs_its_token_and_fetches_nothing(live, tmp_path):
@@ -154,7 +176,7 @@ def test_no_server_switches_unless_all_can(live, run, models):
 
 def test_rotation_under_load(live, run):
     project, server = live
-    with under_load(server) as replies:
+    with under_load(server, "/predictions/s") as replies:
         old = replies[0][1]["key_id"]
         run(project, "keys", "rotate")
         new = server.ask("/predictions/s", BODY)["key_id"]

@@ -24,9 +24,9 @@ def environment(**variables):
     return {**os.environ, "PYTHONPATH": str(CHECKOUT), **variables}
 
 
-def roundserve(cwd, *words, input=None, **variables):
+def roundserve(cwd, *words, input=None, command=COMMAND, **variables):
     """Run the command to its end; `variables` go to its environment."""
-    command = [*COMMAND, *map(str, words)]
+    command = [*command, *map(str, words)]
     return subprocess.run(command, cwd=cwd, env=environment(**variables), input=input, capture_output=True, text=True)
 
 

@@ -9,14 +9,13 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-import yaml
-
 from ... import __version__
 from ...archive import MAIN_PART, HandlerKind, Record
 from ...config import CONFIG_FILE, RoundConfig
 from ...errors import BuildError
 from ...spec import ENGINE_FILES
 from ..project import PACKAGE
+from ..server.model_config import write_model_config
 
 _NOT_PACKED = ("tools", "starter", "__main__.py")
 _LIBRARIES = (
@@ -38,7 +37,6 @@ from shared.hosts.handwritten import HandwrittenHandler
 class Handler(HandwrittenHandler):
     pass
 """
-_PLACES_FOR_QUICK_REQUESTS = 64
 
 
 def runtime_files() -> dict[str, Path]:
@@ -64,7 +62,7 @@ def add_runtime(contents: Path, kind: HandlerKind) -> None:
 def pack(contents: Path, archive: Path) -> None:
     """Write `archive` from `contents`, which has its record. Both lie in one scratch folder."""
     scratch, record, config = contents.parent, Record.load(contents), RoundConfig.load(contents / CONFIG_FILE)
-    (scratch / "model-config.yaml").write_text(yaml.safe_dump(worker_settings(config, record.handler)))
+    write_model_config(scratch, config, record.handler)
     (scratch / "tmp").mkdir()  # the archiver deletes $TMPDIR/<model name>, so it gets a TMPDIR of its own
     handler = _ADAPTER_FILE if record.handler == "hand-written" else "handler.py"
     # Paths are relative because the archiver reads commas and brackets in them as syntax.
@@ -83,21 +81,6 @@ def pack(contents: Path, archive: Path) -> None:
     with packed.open("rb") as file:
         os.fsync(file.fileno())
     packed.replace(archive)
-
-
-def worker_settings(config: RoundConfig, kind: HandlerKind) -> dict[str, int | bool]:
-    settings = {
-        "minWorkers": config.workers,
-        "maxWorkers": config.workers,
-        "responseTimeout": 300,
-        "startupTimeout": 600,
-    }
-    if kind == "hand-written":
-        return {**settings, "batchSize": 1}
-    # A slow request holds a place in every batch until it is answered.
-    places = config.limits.queued_insights + config.limits.queued_bulk + _PLACES_FOR_QUICK_REQUESTS
-    # TorchServe reads a delay of 0 as 100 ms.
-    return {**settings, "batchSize": places, "maxBatchDelay": 1, "continuousBatching": True}
 
 
 def library_versions() -> dict[str, str]:

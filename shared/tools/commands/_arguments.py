@@ -1,10 +1,13 @@
 """Arguments that several commands share."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ...client import base_url
 from ...errors import ConfigError
 from ..project import Project
 from ..server.address import Address
@@ -25,6 +28,28 @@ def add_server(parser: ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--url", help="a server other than this project's; its token is read from ROUNDSERVE_TOKEN")
     where.add_argument("--store", type=Path, metavar="DIR", help="this folder of archives and its servers, no project")
+
+
+def add_management(parser: ArgumentParser) -> None:
+    add_server(parser)
+    parser.add_argument(
+        "--management-url",
+        metavar="URL",
+        help="with --url, that server's management port (default: ROUNDSERVE_MANAGEMENT_URL); "
+        "its token is read from ROUNDSERVE_MANAGEMENT_TOKEN, or else ROUNDSERVE_TOKEN",
+    )
+
+
+def remote_of(arguments: Namespace) -> Address | None:
+    """The server that --url names, with its management port."""
+    if not (arguments.url or arguments.management_url):
+        return None
+    url = arguments.management_url or os.environ.get("ROUNDSERVE_MANAGEMENT_URL")
+    if not (arguments.url and url):
+        raise ConfigError("give both --url and --management-url; the management port is usually the next one up")
+    address = Address.find(arguments.url)
+    token = os.environ.get("ROUNDSERVE_MANAGEMENT_TOKEN") or address.token
+    return replace(address, management_url=base_url(url), management_token=token)
 
 
 def home_of(arguments: Namespace) -> Home:

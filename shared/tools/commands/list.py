@@ -6,6 +6,7 @@ serves as well as ever; `roundserve build --repack` gives it today's.
 Examples:
   roundserve list
   roundserve list sentiment --replaced --json
+  roundserve list --store /srv/archives
 """
 
 import json
@@ -17,10 +18,13 @@ from typing import Any
 from ...archive import Record
 from ...config import RoundConfig
 from ...errors import ArchiveError, ConfigError
+from ...schema import suggestion
 from ..build.freshness import Built, has_older_code, why_stale
 from ..lock import Lock
 from ..project import Project, RoundFolder
+from ..server.address import Address
 from ..terminal import printable, say
+from ._arguments import add_management, home_of, remote_of
 
 _COLUMNS = ("round", "current", "engine", "precision", "digest", "state", "model", "code")
 
@@ -29,13 +33,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("task", nargs="?", metavar="TASK", help="default: every task")
     parser.add_argument("--replaced", action="store_true", help="also the earlier builds of each round")
     parser.add_argument("--json", action="store_true", help="one JSON object a line, with whole digests")
+    add_management(parser)
 
 
 def run(arguments: Namespace) -> None:
-    project = Project.find()
-    rows = []
-    for round in project.rounds(arguments.task):
-        rows += [_describe(project, round), *(_replaced(round) if arguments.replaced else ())]
+    rows = _rows(arguments)
     if arguments.json:
         for row in rows:
             print(json.dumps(row))
@@ -44,6 +46,42 @@ def run(arguments: Namespace) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for cells in table:
         print("  ".join(map(str.ljust, cells, widths)).rstrip())
+
+
+def _rows(arguments: Namespace) -> list[dict[str, Any]]:
+    server, rows = remote_of(arguments), []
+    home = None if server else home_of(arguments)
+    if isinstance(home, Project):
+        for round in home.rounds(arguments.task):
+            rows += [_describe(home, round), *(_replaced(round) if arguments.replaced else ())]
+        return rows
+    if arguments.replaced:
+        raise ConfigError("--replaced lists the earlier builds of a project; run it there")
+    if home:
+        server, rows = next(iter(Address.running(home)), None), home.describe()
+        for row in rows:
+            row |= _of_archive(Record.load(home.archives / row["file"])) if "digest" in row else {}
+    elif server:
+        rows = server.stored() or [
+            {"round": f"{task}/{version}"} for task in server.tasks() for version in sorted(server.loaded(task))
+        ]
+    tasks = {row["round"].partition("/")[0] for row in rows}
+    if arguments.task and arguments.task not in tasks:
+        raise ConfigError(f"the store has no task {arguments.task!r}; {suggestion(arguments.task, tasks)}")
+    rows = [row for row in rows if arguments.task in (None, row["round"].partition("/")[0])]
+    return [dict.fromkeys(_COLUMNS) | row | (_as_served(server, row) if server else {}) for row in rows]
+
+
+def _as_served(server: Address, row: dict[str, Any]) -> dict[str, Any]:
+    """A server of a read-only store may have another current round than the store has recorded."""
+    task, version = row["round"].split("/")
+    if not (loaded := server.loaded(task)):
+        return {}
+    found: dict[str, Any] = {"current": server.default(task) == version}
+    if version in loaded:
+        digest = loaded[version].get("digest", row.get("digest"))
+        found["state"] = "served" if digest == row.get("digest") else f"served as {digest[:12]}"
+    return found
 
 
 def _describe(project: Project, round: RoundFolder) -> dict[str, Any]:

@@ -39,6 +39,9 @@ class Address:
     log: str | None = None
     store: str | None = None
     """The folder of its archives."""
+    scratch: str | None = None
+    """Where TorchServe's unpacked rounds go. It is deleted when the server stops."""
+    overrides: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def find(cls, where: str | Path | None = None) -> Self:
@@ -105,15 +108,31 @@ class Address:
     def post(self, path: str, body: Any, timeout: float = 600) -> tuple[int, bytes]:
         return call("POST", f"{self.url}/{quote(path)}", self.token, json.dumps(body).encode(), timeout)
 
-    def manage(self, method: str, path: str, timeout: float = 600) -> tuple[int, bytes]:
+    def manage(self, method: str, path: str, timeout: float = 1200) -> tuple[int, bytes]:
         """Call the management API. `path` may carry a query."""
         return call(method, f"{self.management_url}/{path}", self.management_token, None, timeout)
 
     def loaded(self, task: str) -> dict[str, Any]:
         """The server's description of each round of the task that it has, by version."""
-        status, reply = self.manage("GET", f"models/{task}/all", timeout=60)
-        described = [] if status == 404 else parse_reply(str(self.management_url), status, reply)
-        return {each["modelVersion"]: each for each in described}
+        return {each["modelVersion"]: each for each in self._described(f"models/{task}/all") or ()}
+
+    def default(self, task: str) -> str:
+        """The version that answers for a task that the server has."""
+        return str(self._described(f"models/{task}")[0]["modelVersion"])
+
+    def tasks(self) -> list[str]:
+        """Those that a TorchServe has."""
+        listed = self._described("models?limit=10000") or {}
+        return [each["modelName"] for each in listed.get("models", ())]
+
+    def stored(self) -> list[dict[str, Any]] | None:
+        """`Store.describe` of the server's own store. TorchServe does not tell."""
+        rows: list[dict[str, Any]] | None = self._described("store")
+        return rows
+
+    def _described(self, path: str) -> Any:
+        status, reply = self.manage("GET", path, timeout=60)
+        return None if status in (404, 405) else parse_reply(str(self.management_url), status, reply)
 
     def ask(self, route: str, round_name: str, body: Any) -> Any:
         """The parsed reply, or a ServerError with the server's own message."""

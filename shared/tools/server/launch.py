@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shlex
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -16,8 +18,12 @@ from ...files import write_atomically, write_json
 from ...pipelines import pipeline_for
 from ..project import Project
 from .address import ADDRESS_FILE, LOG_FILE, Address, message_of
+from .overrides import Overrides
 from .properties import listeners, read_properties, store_properties
 from .store import Home, StoredRound
+
+_EXCEPTION = re.compile(r"(?:^|\] )(?:Caused by: )?(?:\w+\.)*(\w*(?:Error|Exception|MissingExtra): .*)", re.MULTILINE)
+_ANY_ROUND_TAKES_ONE = ("It is a good day", {"context": "It is a good day", "hypothesis": "Is it?"})
 
 
 @dataclass(frozen=True)
@@ -25,13 +31,14 @@ class Launch:
     home: Home
     properties: dict[str, str]
     auth: bool
+    overrides: Overrides
     directory: Path
     """This server's log, and while it runs, its address and tokens."""
 
     @classmethod
-    def plan(cls, home: Home, port: int | None, *, auth: bool) -> Self:
+    def plan(cls, home: Home, port: int | None, overrides: Overrides, *, auth: bool) -> Self:
         properties = read_properties(home, port) if isinstance(home, Project) else store_properties(home.archives, port)
-        launch = cls(home, properties, auth, home.state / f"server-{listeners(properties)[0][1]}")
+        launch = cls(home, properties, auth, overrides, home.state / f"server-{listeners(properties)[0][1]}")
         launch.check_ports()  # before a build that may take minutes
         return launch
 
@@ -51,14 +58,33 @@ class Launch:
                 ) from None
 
 
-def probe(address: Address, *rounds: StoredRound) -> None:
-    """Raise unless each round answers a real request. A health check says nothing about a model."""
-    for round in rounds:
-        record = Record.load(round.archive)
-        status, reply = address.post(f"predictions/{round.name}", pipeline_for(record.mode).example)
-        # A hand-written handler may want other fields than the example has; saying so is an answer too.
-        if status != 200 and not (status == 422 and record.handler == "hand-written"):
-            raise ServerError(f"{round.name} answered its first request with {status}: {message_of(reply)}")
+def probe(address: Address, name: str, archive: Path | None) -> None:
+    """Raise unless the round answers a real request. A health check says nothing about a model."""
+    ask = partial(address.post, f"predictions/{name}")
+    if archive:
+        record = Record.load(archive)
+        check_answer(record, *ask(pipeline_for(record.mode).example))
+        return
+    status, reply = min(map(ask, _ANY_ROUND_TAKES_ONE), key=lambda answer: (answer[0] != 200, answer[0] == 422))
+    if status not in (200, 422):
+        raise ServerError(f"{name} answered its first request with {status}: {message_of(reply)}")
+
+
+def probe_all(address: Address, rounds: Sequence[StoredRound]) -> None:
+    for each in rounds:
+        probe(address, each.name, each.archive)
+
+
+def check_answer(record: Record, status: int, reply: bytes) -> None:
+    """A hand-written handler may want other fields than the example has; saying so is an answer too."""
+    if status != 200 and not (status == 422 and record.handler == "hand-written"):
+        raise ServerError(f"{record.name} answered its first request with {status}: {message_of(reply)}")
+
+
+def first_exception(log: str) -> str | None:
+    """The first is the true one; TorchServe's fallbacks raise misleading ones after it."""
+    exception = _EXCEPTION.search(log)
+    return exception[1] if exception else None
 
 
 @contextmanager
@@ -68,9 +94,8 @@ def announce(
     """Tell the user, and the other commands, where the server is."""
     address_file, header_file = launch.directory / ADDRESS_FILE, launch.directory / "authorization"
     try:
-        write_json(
-            address_file, asdict(replace(address, pid=os.getpid(), store=str(launch.home.archives))), private=True
-        )
+        whole = replace(address, pid=os.getpid(), store=str(launch.home.archives), overrides=launch.overrides)
+        write_json(address_file, asdict(whole), private=True)
         shown = next((each for each in rounds if each.task == "sentiment"), rounds[0])
         curl = ["curl", f"{address.url}/predictions/{shown.task}", "-H", "Content-Type: application/json"]
         if address.token:

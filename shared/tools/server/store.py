@@ -17,7 +17,7 @@ from ...errors import ArchiveError, ConfigError
 from ...schema import suggestion
 from ..project import TASK_NAME, Project, RoundFolder
 from ..terminal import printable, say
-from .properties import PROPERTIES_FILE, set_load_order, store_properties
+from .properties import PROPERTIES_FILE, set_load_order, store_properties, write_store_properties
 
 _FILE_NAME = re.compile(rf"({TASK_NAME.pattern})-r(0|[1-9][0-9]*)\.mar")
 
@@ -98,7 +98,7 @@ class Store:
     def current(self, task: str) -> StoredRound:
         return self.in_load_order(self.rounds(task))[0]
 
-    def set_current(self, round: "Round") -> None:
+    def set_current(self, round: StoredRound) -> None:
         rounds = sorted(self.in_load_order(self.rounds()), key=lambda each: (each.task, each.name != round.name))
         set_load_order(self.archives / PROPERTIES_FILE, [each.file for each in rounds])
 
@@ -143,6 +143,24 @@ class Store:
 Home: TypeAlias = Project | Store
 """What a server takes its archives from."""
 Round: TypeAlias = RoundFolder | StoredRound
+
+
+def make_current(home: Home, name: str) -> None:
+    """Record the choice, for the next start."""
+    try:
+        if isinstance(home, Store):
+            if home.current(name.partition("/")[0]).name != name or os.access(home.archives, os.W_OK):
+                home.set_current(home.round(name))
+            return
+        home.set_current(home.round(name))
+    except OSError as error:
+        raise ConfigError(
+            f"the choice cannot last past a restart: {home.archives} cannot record it ({error.strerror})"
+        ) from None
+    try:
+        write_store_properties(home)
+    except OSError as error:
+        say(f"A plain torchserve, or a copy of {home.archives}, will not know of the choice: {error}")
 
 
 def state_roots() -> list[Path]:

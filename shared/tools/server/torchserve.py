@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -22,23 +23,17 @@ from ...keys import secrets_path
 from ..terminal import working
 from .address import Address
 from .java import java_home
-from .launch import Launch, probe
+from .launch import Launch, first_exception, probe_all
 from .properties import write_properties
 from .store import StoredRound
+from .torchserve_rounds import model_url
 
 _START_SECONDS = 600
 _STOP_SECONDS = 10
 _FAILED = re.compile(
     r"\[W-[0-9]+-(?P<task>\S+)_(?P<version>r[0-9]+)(-std...)?\] (Backend worker (process died|error)|Load model failed)"
-    r"|Failed to load model:? (?P<archive>\S+\.mar)"
+    r"|Failed to load model:? (?P<archive>\S+\.mar|/\S+)"
 )
-_EXCEPTION = re.compile(r"(?:^|\] )(?:Caused by: )?(?:\w+\.)*(\w*(?:Error|Exception|MissingExtra): .*)", re.MULTILINE)
-
-
-def first_exception(log: str) -> str | None:
-    """The first is the true one; TorchServe's fallbacks raise misleading ones after it."""
-    exception = _EXCEPTION.search(log)
-    return exception[1] if exception else None
 
 
 class TorchServe:
@@ -58,7 +53,7 @@ class TorchServe:
             try:
                 with working(f"Starting TorchServe with {', '.join(each.name for each in rounds)}"):
                     address = self._await_listening(Path(scratch))
-                    probes = prober.submit(probe, address, *rounds)
+                    probes = prober.submit(probe_all, address, rounds)
                     while not probes.done():
                         self._check_health()
                     self._check_health()
@@ -72,7 +67,8 @@ class TorchServe:
         raise ServerError(f"TorchServe stopped by itself; see {self._launch.log}")
 
     def _start(self, scratch: Path, rounds: Sequence[StoredRound]) -> None:
-        write_properties(scratch / "config.properties", self._launch.properties, [each.archive.name for each in rounds])
+        models = [model_url(each, self._launch.home.archives, self._launch.overrides, str(scratch)) for each in rounds]
+        write_properties(scratch / "config.properties", self._launch.properties, models)
         command = [sys.executable, "-m", "ts.model_server", "--start", "--foreground", "--ncs"]
         command += ["--model-store", str(self._launch.home.archives), "--ts-config", "config.properties"]
         # `promote` loads rounds through the model API. That API runs code from any local folder, so it needs a token.
@@ -99,7 +95,7 @@ class TorchServe:
     def _await_listening(self, scratch: Path) -> Address:
         while "Model server started" not in self._launch.log.read_text(errors="replace"):
             self._check_health()
-        return Address.of_torchserve(self._launch.properties, scratch)
+        return replace(Address.of_torchserve(self._launch.properties, scratch), scratch=str(scratch))
 
     def _check_health(self) -> None:
         time.sleep(0.1)

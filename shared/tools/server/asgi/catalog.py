@@ -1,19 +1,18 @@
 """The rounds that a server holds, and which of each task is the default."""
 
 import asyncio
-import json
 import time
-import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ....archive import Record
-from ....config import CONFIG_FILE, RoundConfig
 from ....errors import NotFound, Overloaded, ServerError
 from ....fields import quoted
 from ....service import Request, Response
+from ..overrides import Overrides, changed, changes_for
+from ..store import StoredRound
 
 _START_SECONDS = 600
 DRAIN_SECONDS = 30
@@ -30,12 +29,12 @@ class WorkerState:
 class Served(ABC):
     """One archive behind the front. A host supplies the processes that run it."""
 
-    def __init__(self, archive: Path, capacity: int) -> None:
+    def __init__(self, archive: Path, capacity: int, overrides: Overrides) -> None:
         self.archive = archive
         self.record = Record.load(archive)
         self.task, self.version = self.record.name.split("/")
-        with zipfile.ZipFile(archive) as contents:
-            self.config = RoundConfig.from_json(json.loads(contents.read(CONFIG_FILE)))
+        self.changes = changes_for(overrides, self.record)
+        self.config = changed(StoredRound.of(archive).config(), self.changes)
         self._capacity = capacity
         self._open = 0
 
@@ -69,8 +68,9 @@ class Served(ABC):
         finally:
             self._open -= 1
 
-    async def drain(self) -> None:
-        deadline = time.monotonic() + DRAIN_SECONDS
+    async def drain(self, seconds: float = DRAIN_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
+        await asyncio.sleep(0)  # a request that has just chosen this round is not counted yet
         while self._open and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
 
@@ -81,6 +81,8 @@ class Catalog:
     def __init__(self) -> None:
         self._rounds: dict[str, dict[str, Served]] = {}
         self._defaults: dict[str, Served] = {}
+        self.unlisted: set[Served] = set()
+        """Stand-ins, and the builds that they replaced, until those have stopped. No new request reaches them."""
 
     def __iter__(self) -> Iterator[Served]:
         return iter([served for task in list(self._rounds) for served in self.versions(task)])
@@ -89,6 +91,14 @@ class Catalog:
         """As on TorchServe, the first round of a task is its default."""
         self._rounds.setdefault(served.task, {})[served.version] = served
         self._defaults.setdefault(served.task, served)
+
+    def put_in_place(self, stand_in: Served) -> Served | None:
+        """Make it the default, and return the build of its round that it replaces."""
+        old = self._rounds.get(stand_in.task, {}).get(stand_in.version)
+        self.unlisted = self.unlisted - {stand_in} | ({old} if old else set())
+        self.add(stand_in)
+        self.make_default(stand_in)
+        return old
 
     def remove(self, served: Served) -> None:
         del self._rounds[served.task][served.version]

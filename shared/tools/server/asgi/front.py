@@ -22,7 +22,7 @@ from ....errors import ConfigError, ServerError
 from ....service.service import ROUND_HEADER
 from ...terminal import working
 from ..address import Address
-from ..launch import Launch, probe
+from ..launch import Launch, probe_all
 from ..properties import listeners
 from ..store import Round, StoredRound
 from . import relik
@@ -76,7 +76,7 @@ class Front(ABC):
                 stack.callback(self._stop)
                 self._finished = thread.submit(asyncio.run, self._serve(sockets))
                 self._await_loaded()
-                probe(self._address, *rounds)
+                probe_all(self._address, rounds)
             gc.freeze()  # a build leaves torch in this process, and a full collection would stall every request
             yield self._address
 
@@ -103,7 +103,7 @@ class Front(ABC):
                 server.should_exit = True
             await asyncio.gather(*serving)
         finally:
-            await asyncio.gather(*(each.stop() for each in self._catalog))
+            await asyncio.gather(*(each.stop() for each in (*self._catalog, *self._catalog.unlisted)))
 
     async def _load(self) -> None:
         try:
@@ -135,8 +135,7 @@ class Front(ABC):
                 allow_headers=["*"],
                 expose_headers=[ROUND_HEADER, "Retry-After"],
             )
-        store = self._launch.home.archives
-        management = Management(self._catalog, store, self._open, self._address.management_token).app()
+        management = Management(self._catalog, self._launch.home, self._open, self._address.management_token).app()
         return [inference, management, self._metrics.app()]
 
     def _rounds(self) -> list[Round]:

@@ -15,6 +15,7 @@ from ....pipelines.base import Route
 from ....pipelines.embedding import openai
 from ....service.metrics import REQUESTS
 from ....service.wire import CONTENT_TYPE
+from ..tokens import Gate
 from . import docs, relik
 from .catalog import Catalog, Served
 from .metrics import Metrics
@@ -25,7 +26,7 @@ class Inference:
     """The docstring of each route is its entry in the OpenAPI schema."""
 
     def __init__(self, catalog: Catalog, metrics: Metrics, token: str | None, body_bytes: int) -> None:
-        self._catalog, self._metrics, self._token, self._body_bytes = catalog, metrics, token, body_bytes
+        self._catalog, self._metrics, self._gate, self._body_bytes = catalog, metrics, Gate(token), body_bytes
 
     def app(self) -> FastAPI:
         app = new_app(title="roundserve", version=__version__)
@@ -84,7 +85,7 @@ class Inference:
         return {"status": "Ready"}
 
     async def _read(self, request: Request, route: Route) -> service.Request:
-        check_token(request, self._token)
+        check_token(request, self._gate)
         body = await read_body(request, self._body_bytes)
         return service.Request(body, request.headers.get("content-type", ""), route)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import logging
 import os
 import pickle
@@ -18,6 +19,7 @@ from typing import Any
 from ....archive import scratch_directory
 from ....errors import Overloaded, ServerError
 from ....service import Request, Response
+from ..launch import Launch
 from . import worker
 from .catalog import Served, WorkerState
 from .front import Front
@@ -38,7 +40,7 @@ class FastApi(Front):
         stack.callback(shutil.rmtree, self._held)
 
     def _open(self, archive: Path) -> Served:
-        return _Pool(archive, self._capacity, self._metrics, self._held, self._launch.log)
+        return _Pool(archive, self._capacity, self._metrics, self._held, self._launch)
 
 
 class _Link:
@@ -75,15 +77,15 @@ class _Link:
 
 
 class _Pool(Served):
-    def __init__(self, archive: Path, capacity: int, metrics: Metrics, held: Path, log: Path) -> None:
+    def __init__(self, archive: Path, capacity: int, metrics: Metrics, held: Path, launch: Launch) -> None:
         # A worker that starts again must load the same model, even if the round was rebuilt meanwhile.
         self._folder = Path(tempfile.mkdtemp(dir=held))
         try:
             os.link(archive, self._folder / archive.name)
         except OSError:
             shutil.copyfile(archive, self._folder / archive.name)
-        super().__init__(self._folder / archive.name, capacity)
-        self._metrics, self._log = metrics, log
+        super().__init__(self._folder / archive.name, capacity, launch.overrides)
+        self._metrics, self._log = metrics, launch.log
         self._links: dict[int, _Link] = {}
         self._keepers: list[asyncio.Task[None]] = []
 
@@ -145,7 +147,7 @@ class _Pool(Served):
         with ExitStack() as stack:
             scratch = stack.enter_context(scratch_directory())  # a killed worker cannot clear what it unpacked
             ours, theirs = map(stack.enter_context, socket.socketpair())
-            arguments = [self.archive, len(self._keepers), theirs.fileno()]
+            arguments = [self.archive, len(self._keepers), theirs.fileno(), json.dumps(self.changes)]
             with theirs, self._log.open("ab") as log:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", worker.__name__, *map(str, arguments)],

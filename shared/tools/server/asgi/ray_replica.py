@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import ray
@@ -15,6 +16,7 @@ from ....errors import ServerError
 from ....hosts.local import open_service
 from ....keys import Key
 from ....service import Request, Response, Ticket
+from ..overrides import Changes, apply
 from .readings import Reading, Readings
 from .worker import BATCH_SIZE, cause_of, portable
 
@@ -31,6 +33,7 @@ class Parcel:
     key: "ray.ObjectRef[Key | None]"
     device: str
     variables: dict[str, str]
+    changes: Changes
     private: bool
     """The cluster is this one machine, and nothing outside it may connect."""
 
@@ -52,7 +55,8 @@ class Replica:
         try:
             with archive.open("wb") as file:
                 file.writelines(ray.get(piece) for piece in parcel.pieces)
-            self._service = open_service(archive, device=parcel.device, sink=self._readings.add)
+            amend = partial(apply, parcel.changes)
+            self._service = open_service(archive, amend=amend, device=parcel.device, sink=self._readings.add)
         except Exception as error:
             self._scratch.cleanup()
             raise ServerError(cause_of(error)) from error

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ from ....service import Request, Response
 from ....service.service import as_request_error
 from ...terminal import say
 from ..launch import Launch
+from ..overrides import Overrides
 from ..properties import listeners
 from . import ray_cluster
 from .catalog import DRAIN_SECONDS, Served, WorkerState
@@ -54,6 +55,8 @@ class _Cluster:
     """Set for a private cluster, whose replicas share this machine."""
     control: Executor
     """One thread for Ray's blocking calls, which keeps a delete behind its deploy."""
+    names: set[str] = field(default_factory=set)
+    """Of every application that this server has had. Two builds of a round run side by side for a while."""
 
 
 class RayServe(Front):
@@ -75,16 +78,18 @@ class RayServe(Front):
         self._cluster = _Cluster(prefix, self._scale, None if self._ray_address else scratch, control)
 
     def _open(self, archive: Path) -> Served:
-        return _Deployment(archive, self._capacity, self._metrics, self._cluster)
+        return _Deployment(archive, self._capacity, self._launch.overrides, self._metrics, self._cluster)
 
 
 class _Deployment(Served):
     """It has an application to itself, so that adding or removing a round touches no other."""
 
-    def __init__(self, archive: Path, capacity: int, metrics: Metrics, cluster: _Cluster) -> None:
-        super().__init__(archive, capacity)
+    def __init__(self, archive: Path, capacity: int, overrides: Overrides, metrics: Metrics, cluster: _Cluster) -> None:
+        super().__init__(archive, capacity, overrides)
         self._metrics, self._cluster = metrics, cluster
-        self._name = f"{cluster.prefix}-{self.task}-{self.version}"
+        self._round = f"{cluster.prefix}-{self.task}-{self.version}"
+        self._name = f"{self._round}.{len(cluster.names)}" if self._round in cluster.names else self._round
+        cluster.names.add(self._name)
         self._keyring = Keyring(self.task, self.record.round_id) if pipeline_for(self.record.mode).signs else None
         self._handle: DeploymentHandle[Any] | None = None
 
@@ -143,6 +148,9 @@ class _Deployment(Served):
         return (await self._control(serve.status)).applications.get(self._name)
 
     def _deploy(self, workers: int) -> DeploymentHandle[Any]:
+        for name in serve.status().applications.keys() - self._cluster.names:
+            if name.rpartition(".")[0] == self._round:  # left by a server that was killed after a reload
+                serve.delete(name, _blocking=False)
         scale, scratch, limits = self._cluster.scale, self._cluster.scratch, self.config.limits
         least, most = scale.replicas(workers)
         variables = variables_for_replicas()
@@ -151,7 +159,9 @@ class _Deployment(Served):
         with self.archive.open("rb") as file:
             pieces = [ray.put(piece) for piece in iter(partial(file.read, _PIECE_BYTES), b"")]
         device = "cuda" if scale.gpus else "cpu"
-        parcel = Parcel(self.archive.name, pieces, ray.put(self._key()), device, variables, private=bool(scratch))
+        parcel = Parcel(
+            self.archive.name, pieces, ray.put(self._key()), device, variables, self.changes, private=bool(scratch)
+        )
         deployment = serve.deployment(
             Replica,
             name=f"{self.task}-{self.version}",

@@ -1,6 +1,5 @@
 """What the three ports share: errors in one shape, tokens, and bodies of bounded size."""
 
-import hmac
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -13,6 +12,7 @@ from ....errors import BadRequest, InvalidField, MethodNotAllowed, NotFound, Req
 from ....fields import quoted
 from ....pipelines.embedding import openai
 from ....service.service import as_request_error
+from ..tokens import Gate
 
 
 class Unauthorized(RequestError):
@@ -54,11 +54,9 @@ def _as_refusal(request: Request, error: Exception) -> RequestError:
     return as_request_error(error)
 
 
-def check_token(request: Request, token: str | None) -> None:
-    if token is None:
-        return
+def check_token(request: Request, gate: Gate) -> None:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not hmac.compare_digest(given.strip().encode(), token.encode()):
+    if not gate.admits(given.strip() if scheme.lower() == "bearer" else ""):
         raise Unauthorized("the token is missing or wrong; send the header 'Authorization: Bearer <token>'")
 
 

@@ -1,10 +1,11 @@
-"""The process that runs one archive: ``python -m …worker ARCHIVE WORKERS SOCKET``.
+"""The process that runs one archive: ``python -m …worker ARCHIVE WORKERS SOCKET CHANGES``.
 
 Messages are pickles, on a socket pair that only the front holds the other end of. The front
 sends ``(key, request)``, or ``(key, None)`` when that client has gone. The worker first sends
 None, or why it cannot load; then ``(key, response, readings)`` for each request.
 """
 
+import json
 import pickle
 import select
 import signal
@@ -23,6 +24,7 @@ from typing import Any
 from ....errors import RoundserveError
 from ....hosts.local import open_service
 from ....service import Request, Response, Ticket
+from ..overrides import Changes, apply
 from .readings import Readings
 
 LENGTH = struct.Struct("!Q")
@@ -44,13 +46,13 @@ def portable(response: Response) -> Response:
 
 
 class _Worker:
-    def __init__(self, archive: Path, workers: int, front: socket.socket) -> None:
+    def __init__(self, archive: Path, workers: int, front: socket.socket, changes: Changes) -> None:
         self._front = front
         self._incoming = select.poll()
         self._incoming.register(front, select.POLLIN)
         self._sending = Lock()
         self._readings = Readings()
-        self._service = open_service(archive, workers=workers, sink=self._readings.add)
+        self._service = open_service(archive, amend=partial(apply, changes), workers=workers, sink=self._readings.add)
         self._waiting: dict[int, Request] = {}
         self._running: dict[int, Ticket] = {}
 
@@ -94,12 +96,12 @@ class _Worker:
                 self._front.sendall(frame((key, portable(future.result()), self._readings.take())))
 
 
-def main(archive: str, workers: str, descriptor: str) -> None:
+def main(archive: str, workers: str, descriptor: str, changes: str = "{}") -> None:
     # A supervisor may signal every process at once, and the front still needs this one to drain.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with socket.socket(fileno=int(descriptor)) as front:
         try:
-            worker = _Worker(Path(archive), int(workers), front)
+            worker = _Worker(Path(archive), int(workers), front, json.loads(changes))
         except Exception as error:
             traceback.print_exc()
             front.sendall(frame(cause_of(error)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,13 +10,14 @@ import numpy as np
 
 from .engines import Hardware, open_engine
 from .errors import ArchiveError, InternalError, InvalidField
-from .spec import ENGINE_FILES, TOKENIZER_FILE, ModelSpec
+from .spec import PYTORCH_FILES, TOKENIZER_FILE, ModelSpec
 from .tokenizer import Tokenizer
 from .tokens import Floats, Tokens
 
 if TYPE_CHECKING:
     from .insights.explainer import Explainer
 
+INSIGHT_LIBRARIES = ("captum", "torch", "transformers")
 PROBES_FILE = "probes.npz"
 # Another CPU adds in another order, and int8 rounding magnifies that. A broken kernel is far past both.
 _PROBE_TOLERANCE = {"fp32": 1e-3, "int8": 0.1}
@@ -38,19 +40,21 @@ class Model:
 
     def require_explainer(self) -> None:
         """Refuse an insight request that could not be answered, while its status can still be set."""
-        if not (self._directory / ENGINE_FILES["pretrained"]).is_file():
+        if not any((self._directory / name).is_file() for name in PYTORCH_FILES):
             raise InvalidField(
                 '"insight" needs PyTorch weights and this round has none; build it from a transformers checkpoint'
             )
+        if lacking := [name for name in INSIGHT_LIBRARIES if not find_spec(name)]:
+            raise InvalidField(f'"insight" needs {", ".join(lacking)}, which this deployment has not installed')
 
     @cached_property
     def explainer(self) -> "Explainer":
         """It has its own copy of the weights, because Captum's hooks alter a model while they run."""
-        from .engines.torch import claim, load_pretrained
+        from .engines.torch import claim, load_archived
         from .insights.explainer import Explainer
 
         claim(self._hardware)
-        weights = load_pretrained(self._directory, self.spec.head).to(self._hardware.device)
+        weights = load_archived(self._directory, self.spec.head).to(self._hardware.device)
         return Explainer(weights, pad_id=self.spec.pad_id, uses_segments=self.spec.uses_segments)
 
     def store_probes(self, texts: Sequence[str]) -> None:

@@ -14,6 +14,10 @@ ENGINE_FILES: dict[EngineName, str] = {
     "torchscript": "model.pt",
     "pretrained": "model.safetensors",
 }
+REMAINDER_FILE = "remainder.safetensors"
+"""The PyTorch weights that the engine's file lacks, and where in that file the others lie."""
+PYTORCH_FILES = (ENGINE_FILES["pretrained"], REMAINDER_FILE)
+"""A model that was built from a transformers checkpoint has one of the two."""
 
 
 class Head(StrEnum):

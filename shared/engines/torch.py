@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..spec import Head, ModelSpec
+from ..spec import REMAINDER_FILE, Head, ModelSpec
 from ..tokens import Floats, Tokens
 from .base import Engine, Hardware
 from .batching import pad, unpad
@@ -36,6 +36,21 @@ def load_pretrained(directory: Path, head: Head, **options: Any) -> Any:
     )
 
 
+def load_archived(directory: Path, head: Head) -> Any:
+    """The transformers model of an archive, whichever way its weights are stored."""
+    if not (directory / REMAINDER_FILE).is_file():
+        return load_pretrained(directory, head)
+    import transformers
+
+    from .weights import read_weights
+
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(directory, local_files_only=True, trust_remote_code=False)
+    weights = {name: torch.from_numpy(array) for name, array in read_weights(directory).items()}
+    kind = getattr(transformers, config.architectures[0])
+    return kind.from_pretrained(None, config=config, state_dict=weights, dtype=torch.float32)
+
+
 class HeadOutput(torch.nn.Module):
     """A transformers model with positional inputs and one output tensor, as exporters want it."""
 
@@ -56,7 +71,7 @@ class HeadOutput(torch.nn.Module):
 
 
 def load_eager(directory: Path, spec: ModelSpec) -> torch.nn.Module:
-    return HeadOutput(load_pretrained(directory, spec.head), spec)
+    return HeadOutput(load_archived(directory, spec.head), spec)
 
 
 def load_traced(path: Path, device: str) -> torch.nn.Module:

@@ -111,7 +111,7 @@ def test_the_handler_may_be_edited_but_the_model_may_not(folder, tmp_path, expec
 def test_insights_add_the_weights_and_torch_for_cpus(sentiment, folder):
     full = exported(sentiment, insights=True)
     lines = (full / "requirements.txt").read_text().splitlines()
-    assert [(each / "model.safetensors").exists() for each in (folder, full)] == [False, True]
+    assert [(each / "remainder.safetensors").exists() for each in (folder, full)] == [False, True]
     assert {"captum", "transformers"} <= {line.partition("==")[0] for line in lines}
     assert next(line for line in lines if line.startswith("torch==")).endswith("+cpu")
     assert 'CMD ["handler.handler"]' in (full / "Dockerfile").read_text()

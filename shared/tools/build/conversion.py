@@ -9,6 +9,7 @@ from ...spec import ENGINE_FILES, ModelSpec, Precision
 from ..terminal import say, working
 from .drift import check_drift
 from .origin import Origin
+from .remainder import keep_remainder
 from .samples import read_samples
 from .vocabulary import check_tokens, keep_markers_whole
 
@@ -39,6 +40,8 @@ class Conversion:
         say(f"{self.origin.prove(model, made_up, self.hardware)}, up to {spec.max_length} tokens")
         if precision == "int8":
             model = self._round_to_int8(model)
+        if not self.keep_pretrained:
+            keep_remainder(self.directory, spec.engine)
         model.store_probes(made_up[:_PROBES])
         return model
 

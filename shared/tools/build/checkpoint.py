@@ -9,7 +9,7 @@ from typing import Any
 from ...engines import Hardware
 from ...engines.torch import AUTO_CLASSES, HeadOutput, TorchEngine, load_pretrained
 from ...errors import BuildError
-from ...files import read_json_object
+from ...files import read_json_object, write_json
 from ...model import Model
 from ...spec import Head, ModelSpec
 from ...tokens import Tokens
@@ -52,6 +52,9 @@ class Checkpoint(Origin):
         """As transformers reads it: for insights, for ``save_mode: pretrained`` and for hand-written handlers."""
         self._model.save_pretrained(directory, max_shard_size="1000GB")
         self.tokenizer.save_pretrained(directory)
+        config = read_json_object(directory / "config.json")
+        config.pop("transformers_version", None)  # the record has it, outside the digest
+        write_json(directory / "config.json", config)
 
     def export(self, spec: ModelSpec, path: Path) -> None:
         export(self._model, spec, path)
@@ -88,6 +91,8 @@ def _load_model(source: Source, head: Head) -> Any:
         )
     if head.gives_logits and (unused := sorted(key for key in report["unexpected_keys"] if not _SPARE.search(key))):
         say(f"Warning: {type(model).__name__} does not use {', '.join(unused[:4])} of {source.name}.")
+    for key in report["missing_keys"]:  # the unread pooler, which transformers filled at random
+        model.state_dict()[key].zero_()
     return model.eval()
 
 

@@ -1,5 +1,7 @@
 """Writing a loaded checkpoint in the form that its engine reads."""
 
+import io
+import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -17,6 +19,8 @@ from .encoder import FAMILIES, read_encoder
 from .packed_graph import packed_graph
 
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+_SERIAL = re.compile(rb"(?<=___torch_mangle_)\d+")
+_PACKAGE = re.compile(rb"(__torch__[./])roundserve\b")
 
 
 def export(model: Any, spec: ModelSpec, path: Path) -> None:
@@ -53,7 +57,22 @@ def _example(spec: ModelSpec) -> tuple[torch.Tensor, ...]:
 
 
 def _trace(module: HeadOutput, path: Path) -> None:
-    torch.jit.trace(module, _example(module.spec), check_trace=False).save(str(path))
+    """Saved without the paths of source files, and under names that do not depend on what was traced before."""
+    for _ in range(2):  # only the first trace in a process has classes without a serial number
+        traced = torch.jit.trace(module, _example(module.spec), check_trace=False)
+    draft: Any = torch.PyTorchFileReader(io.BytesIO(traced.save_to_buffer()))
+    names = [name for name in draft.get_all_records() if not name.endswith((".debug_pkl", "serialization_id"))]
+    first = min(int(number) for name in names for number in _SERIAL.findall(name.encode()))
+
+    def renamed(text: bytes) -> bytes:
+        return _PACKAGE.sub(rb"\1shared", _SERIAL.sub(lambda number: b"%d" % (int(number[0]) - first), text))
+
+    saved: Any = torch.PyTorchFileWriter(str(path))
+    for name in names:
+        record = draft.get_record(name)
+        record = renamed(record) if name == "data.pkl" or name.startswith("code/") else record
+        saved.write_record(renamed(name.encode()).decode(), record, len(record))
+    saved.write_end_of_file()
 
 
 def _trace_to_onnx(module: HeadOutput, path: Path) -> None:
@@ -71,4 +90,6 @@ def _trace_to_onnx(module: HeadOutput, path: Path) -> None:
             opset_version=graph.OPSET,
             dynamo=False,  # ONNX Runtime fuses this exporter's graphs, and not the newer one's
         )
-        graph.save(onnx.load(draft), path)
+        traced = onnx.load(draft)
+        traced.ClearField("producer_version")
+        graph.save(traced, path)

@@ -76,7 +76,8 @@ class _Writer:
         context = self._attention(queries, keys, values, self._rows("group_texts") if first_only else self.all_tokens)
         # The keys' bias shifts all of a query's scores alike, which softmax ignores. Attention's
         # weights sum to one, so the values' bias passes through it and joins the next bias.
-        bias = layer.attention_out.bias + layer.value.bias.astype(np.float64) @ layer.attention_out.weight
+        passed = layer.value.bias.astype(np.float64)[:, None] * layer.attention_out.weight
+        bias = layer.attention_out.bias + passed.sum(axis=0)  # not `@`, whose order of adding depends on the CPU
         attended = op("Add", op("MatMul", context, layer.attention_out.weight), bias.astype(np.float32))
         hidden = self._norm(op("Add", attended, hidden), layer.attention_norm)
         wide = op("BiasGelu", op("MatMul", hidden, layer.widen.weight), layer.widen.bias)
@@ -116,7 +117,7 @@ class _Writer:
             [_scalar(still_go_on, TensorProto.BOOL), _matrices(more)],
         )
         op = self.graph.op
-        contexts = op("Loop", self.groups, "", op("SequenceEmpty"), body=loop)
+        contexts = op("Loop", self.groups, np.array(True), op("SequenceEmpty"), body=loop)
         return op("ConcatFromSequence", contexts, axis=0)
 
 

@@ -6,24 +6,22 @@ products in 16 bits, which full-range weights overflow. Before rounding, part of
 channel's size is moved from the activations into the weights (SmoothQuant).
 """
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from ...engines import Hardware
-from ...engines.onnx import open_onnx
 from ...errors import BuildError
 from ...spec import ModelSpec
 from ...tokens import Floats, Tokens
+from .calibration import observe
 from .graph import RUNTIME_DOMAIN, Graph, save
 
 _LARGEST_WEIGHT = 64
-_ROWS_PER_SAMPLE = 32
 _NARROWEST = 32
 """A product with fewer outputs is a head: it costs nothing, and its errors go straight into a score."""
 
@@ -39,7 +37,7 @@ def quantize(path: Path, spec: ModelSpec, samples: Sequence[Tokens], hardware: H
             products[node.input[0]].append(node)
     if not products:
         raise BuildError("the graph has no fp32 matrix product to run in int8; leave 'precision' out")
-    seen = _observe(path, list(products), spec, samples, hardware)
+    seen = observe(path, list(products), spec, samples, hardware)
 
     graph = Graph("int8")
     for node in model.graph.node:
@@ -66,7 +64,7 @@ def _multiply(graph: Graph, source: str, weights: dict[str, Floats], seen: Float
     """Write the products of `source` with each weight, rounding `source` once for all of them."""
     op, is_matrix = graph.op, seen.ndim == 2
     seen = seen.reshape(-1, seen.shape[-1])
-    peaks = np.abs(seen).max(axis=0)
+    peaks = (np.abs(seen).max(axis=0).view(np.uint32) & 0xFFFF0000).view(np.float32)  # 8 bits, on which CPUs agree
     heaviest = np.max([np.abs(weight).max(axis=1) for weight in weights.values()], axis=0)
     smoothing = np.sqrt(np.maximum(peaks, 1e-3 * peaks.max() + 1e-9) / np.maximum(heaviest, 1e-5))
     zero = _zero_point(seen / smoothing)
@@ -90,22 +88,3 @@ def _zero_point(rows: Floats) -> int:
     """Where zero lies in 0 to 255 for a typical row. After GELU little is negative, and that saves a bit."""
     lowest, highest = rows.min(axis=1), rows.max(axis=1)
     return int(np.clip(np.round(255 * np.median(-lowest / (highest - lowest + 1e-12))), 16, 240))
-
-
-def _observe(
-    path: Path, names: list[str], spec: ModelSpec, samples: Sequence[Tokens], hardware: Hardware
-) -> dict[str, Floats]:
-    """Rows that each named value holds on the samples, in an array of that value's rank."""
-    model = onnx.load(path, load_external_data=False)
-    model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names)
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".onnx") as watched:
-        onnx.save_model(model, watched.name)
-        engine = open_onnx(Path(watched.name), spec, hardware)
-    seen: dict[str, list[Floats]] = defaultdict(list)
-    for tokens in samples:
-        for name, values in zip(names, engine.session.run(names, engine.feed([tokens])), strict=True):
-            rows = values.reshape(-1, values.shape[-1])
-            # The first and last rows are always kept: special tokens hold the largest outliers.
-            kept = rows[np.linspace(0, len(rows) - 1, min(len(rows), _ROWS_PER_SAMPLE), dtype=int)]
-            seen[name].append(kept.reshape(len(kept), *[1] * (values.ndim - 2), -1))
-    return {name: np.concatenate(parts) for name, parts in seen.items()}

@@ -125,6 +125,20 @@ def test_int8_is_near_the_checkpoint_and_ignores_its_batch_mates(project, checkp
     np.testing.assert_allclose([ask(service, {"text": text})["prob"] for text in TEXTS], batched, atol=1e-6)
 
 
+def test_int8_of_a_graph_that_only_onnx_runtime_runs_is_built_with_a_warning(project, folder, capsys):
+    model = onnx.load(folder / "model.onnx")
+    node = next(each for each in model.graph.node if each.op_type == "Erf")
+    node.op_type, node.domain = "FastGelu", "com.microsoft"
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, folder / "model.onnx")
+    exact = probabilities(open_round(add_round(project, "t/r1", "m")))
+
+    rounded = probabilities(open_round(add_round(project, "t/r2", "m", precision="int8", min_agreement=0.8)))
+
+    assert 1e-5 < np.abs(rounded - exact).max() < 0.03
+    assert "another kind of CPU may build another digest" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("kind", "head", "read"),
     [

@@ -19,7 +19,7 @@ def open_engine(directory: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
         from .onnx import open_onnx
 
         engine = open_onnx(path, spec, hardware)
-        size = sum(file.stat().st_size for file in directory.glob(f"{path.name}*"))
+        size = max(file.stat().st_size for file in directory.glob("model.*"))  # whichever holds the weights
         if hardware.threads == 1 or (spec.precision == "fp32" and size > _CHEAP_TO_COPY):
             return engine
         return Crew(engine, lambda: open_onnx(path, spec, Hardware(threads=1)), hardware.threads)

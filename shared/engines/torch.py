@@ -46,9 +46,8 @@ def load_archived(directory: Path, head: Head) -> Any:
 
     transformers.logging.disable_progress_bar()
     config = transformers.AutoConfig.from_pretrained(directory, local_files_only=True, trust_remote_code=False)
-    weights = {name: torch.from_numpy(array) for name, array in read_weights(directory).items()}
     kind = getattr(transformers, config.architectures[0])
-    return kind.from_pretrained(None, config=config, state_dict=weights, dtype=torch.float32)
+    return kind.from_pretrained(None, config=config, state_dict=read_weights(directory), dtype=torch.float32)
 
 
 class HeadOutput(torch.nn.Module):

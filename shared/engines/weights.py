@@ -2,10 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 from safetensors import safe_open
 
 from ..schema import check_format
@@ -14,14 +13,15 @@ from ..spec import REMAINDER_FILE
 WEIGHTS_FORMAT = 1
 
 
-def read_weights(directory: Path) -> dict[str, NDArray[Any]]:
-    """The remainder's own tensors, and the matrices whose places it lists. `tools/build/remainder.py` writes it."""
-    with safe_open(directory / REMAINDER_FILE, "numpy") as remainder:
+def read_weights(directory: Path) -> dict[str, torch.Tensor]:
+    """The remainder's own tensors, and the matrices whose places it lists. `tools/build/weights.py` writes it."""
+    with safe_open(directory / REMAINDER_FILE, "pt") as remainder:
         index = json.loads(remainder.metadata()["roundserve"])
         check_format(index, WEIGHTS_FORMAT)
         weights = {name: remainder.get_tensor(name) for name in remainder.keys()}  # noqa: SIM118
     for name, place in index["places"].items():
-        # Mapped, so that unused rows of a vocabulary cost no memory. CTranslate2 does not align its floats.
         matrix = np.memmap(directory / place["file"], "<f4", "c", place["offset"], place["shape"], place["order"])
-        weights[name] = np.require(matrix, requirements="A")
+        # CTranslate2 does not align its floats, which products need. A vocabulary is only copied from, row by row,
+        # and while it stays mapped its unused rows cost no memory.
+        weights[name] = torch.from_numpy(matrix if "word_embeddings" in name else np.require(matrix, requirements="A"))
     return weights

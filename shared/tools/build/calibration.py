@@ -64,7 +64,7 @@ def _in_float64(model: onnx.ModelProto) -> Callable[..., Any]:
     weights = {tensor.name: _widened(tensor) for tensor in model.graph.initializer}
     del model.graph.initializer[:]
     _widen_nodes(model.graph)
-    evaluator = ReferenceEvaluator(model, new_ops=[BiasGelu, Erf, MultiHeadAttention])
+    evaluator = ReferenceEvaluator(model, new_ops=[BiasGelu, Erf, MatMul, MultiHeadAttention])
     return lambda names, feed: evaluator.run(names, weights | feed)
 
 
@@ -88,6 +88,13 @@ class Erf(OpRun):
 
     def _run(self, values: Any) -> tuple[Any]:
         return (torch.erf(torch.tensor(values)).numpy(),)
+
+
+class MatMul(OpRun):
+    """On torch's threads, which numpy's would spin against."""
+
+    def _run(self, left: Any, right: Any) -> tuple[Any]:
+        return ((torch.from_numpy(left) @ torch.from_numpy(right)).numpy(),)
 
 
 class BiasGelu(OpRun):

@@ -9,9 +9,9 @@ from ...spec import ENGINE_FILES, ModelSpec, Precision
 from ..terminal import say, working
 from .drift import check_drift
 from .origin import Origin
-from .remainder import keep_remainder
 from .samples import read_samples
 from .vocabulary import check_tokens, keep_markers_whole
+from .weights import store_once
 
 _PROBES = 4
 _CALIBRATION_SAMPLES = 128
@@ -40,9 +40,10 @@ class Conversion:
         say(f"{self.origin.prove(model, made_up, self.hardware)}, up to {spec.max_length} tokens")
         if precision == "int8":
             model = self._round_to_int8(model)
-        if not self.keep_pretrained:
-            keep_remainder(self.directory, spec.engine)
         model.store_probes(made_up[:_PROBES])
+        store_once(self.directory, spec.engine, keep_pretrained=self.keep_pretrained)
+        if self.keep_pretrained:  # its graph may have changed since the proof
+            Model(self.directory, model.spec, self.hardware).replay_probes()
         return model
 
     def _round_to_int8(self, exact: Model) -> Model:

@@ -194,8 +194,8 @@ def test_an_endpoint_takes_each_request_in_inputs(sentiment, embed_folder, expec
 
 
 @pytest.mark.parametrize("code", [HANDLER + "    def postprocess(self, data): ...\n", "def handle(data, context): ..."])
-def test_a_round_with_its_own_code_is_refused_by_name_before_it_is_built(project, code):
-    round = add_round(project, "custom/r3", "unread", handler=code)
+def test_a_round_with_its_own_code_is_refused_by_name(project, checkpoint, code):
+    round = add_round(project, "custom/r3", checkpoint("bert"), handler=code, save_mode="pretrained")
     with pytest.raises(ConfigError, match="custom/r3 has code of its own"):
         export(round, PLATFORMS["lambda"], project.root / "out")
     assert not (project.root / "out").exists()

@@ -51,7 +51,7 @@ SCORED = {
     "embed/r1": "texts.jsonl",
     "entities/r1": "texts.jsonl",
 }
-_CHANGING = {"issued_at", "signed", "pid", "id", "speed"}
+_CHANGING = {"issued_at", "signed", "pid", "id", "rows_a_second", "milliseconds_alone"}
 
 
 def check_kept(now, then, place="reply"):
@@ -120,7 +120,7 @@ def routes(schema, pages):
     named = {(method.upper(), path) for path, methods in schema["paths"].items() for method in methods}
     for method, path in re.findall(r"`(GET|POST|PUT|DELETE) (/[^`]*)`", pages):
         named |= {(method, re.sub(r"\[(.*?)\]", optional, path)) for optional in ("", r"\1")}
-    calls = []
+    calls = {}
     for method, path in named:
         task, body = ("embed", {"input": "tea", "model": "embed"}) if "embeddings" in path else ("sentiment", TEXT)
         body = ENTITIES if "relik" in path else body
@@ -133,10 +133,11 @@ def routes(schema, pages):
         }
         for blank, value in blanks.items():
             path = re.sub(blank, value, path)
-        calls.append([method, path, body if method == "POST" and not path.startswith("/models") else None])
+        calls[method, path] = body if method == "POST" and not path.startswith("/models") else None
     # Management comes last: it unloads sentiment/r2, loads it again, and makes it current.
     order = [*product([False, True], ["DELETE", "POST", "PUT", "GET"])]
-    return sorted(calls, key=lambda call: (order.index((call[1].startswith("/models"), call[0])), call[1]))
+    ordered = sorted(calls, key=lambda call: (order.index((call[1].startswith("/models"), call[0])), call[1]))
+    return [[*call, calls[call]] for call in ordered]
 
 
 def metric_names(server):

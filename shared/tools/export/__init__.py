@@ -1,1 +1,1 @@
-"""A round as a folder that a serverless platform runs."""
+"""Rounds as a folder that a serverless platform runs, or that a container is built from."""

@@ -15,7 +15,7 @@ from ..build.rounds import build_selection
 from ..project import Project, RoundFolder
 from . import requirements
 
-_TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).with_name("templates")
 _HANDLER = "handler.py"
 # Lambda's images of older Pythons have a C library too old for today's onnxruntime and numpy.
 _LAMBDA_PYTHON = max((3, 12), sys.version_info[:2])
@@ -36,24 +36,23 @@ PLATFORMS = {
 
 def export(round: RoundFolder, platform: Platform, out: Path, *, insights: bool = False) -> Record:
     """Build the round if it has changed, and fill `out`, which must be new or empty."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise ConfigError(f"{out} exists and is not an empty folder; name another with --out, or remove it")
+    check_empty(out)
     build_selection(Project(round.root), [round.name])
     record = Record.load(round.archive)
     if record.handler != "standard":
         raise ConfigError(
             f"{round.name} has code of its own in {round.directory / _HANDLER}, which only TorchServe runs; "
-            "serve it there, or export a round with the plain handler"
+            "export it with --for container, or export a round with the plain handler"
         )
     if insights and not has_insights(record):
         raise ConfigError(f"{round.name} gives no insights; leave out --insights")
     lines = platform.pin(requirements.libraries(record, insights=insights))
-    with _whole_or_empty(out):
+    with whole_or_empty(out):
         _unpack(round.archive, out, keep_weights=insights)
         (out / "requirements.txt").write_text("\n".join(lines) + "\n")
         values = {"round": round.name, "python": ".".join(map(str, _LAMBDA_PYTHON))}
         for name, template in platform.templates.items():
-            (out / name).write_text(Template((_TEMPLATES / template).read_text()).substitute(values))
+            (out / name).write_text(Template((TEMPLATES / template).read_text()).substitute(values))
     return record
 
 
@@ -67,8 +66,13 @@ def _unpack(archive: Path, out: Path, *, keep_weights: bool) -> None:
     amend_record(out, files={name: value for name, value in record.files.items() if name != _HANDLER})
 
 
+def check_empty(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise ConfigError(f"{out} exists and is not an empty folder; name another with --out, or remove it")
+
+
 @contextmanager
-def _whole_or_empty(out: Path) -> Iterator[None]:
+def whole_or_empty(out: Path) -> Iterator[None]:
     """Half an export could be deployed by mistake, and would stand in the way of the next attempt."""
     out.mkdir(parents=True, exist_ok=True)
     try:

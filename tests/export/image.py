@@ -1,6 +1,7 @@
 """Stands in for a Docker engine: follows a Dockerfile in a folder, and runs its entry point in namespaces."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import psutil
 
 from tests.hosts.namespaces import UNSHARE
 
+_KNOWN = {"", "#", "FROM", "WORKDIR", "COPY", "RUN", "ENV", "USER", "EXPOSE", "HEALTHCHECK", "ENTRYPOINT"}
 # The image is read-only, /tmp is empty, and no interface leads out.
 _CONTAINER = """
 set -e
@@ -20,6 +22,10 @@ ip link set lo up
 mount --bind -o ro "$1" "$2"; cd "$2"
 mount -t tmpfs tmpfs /run; mkdir -p "$4"; mount --bind -o ro "$3" "$4"
 mount -t tmpfs tmpfs /tmp
+if [ -n "$PRIVATE" ]; then  # Python lies in a home folder: show it, and nothing else of that folder
+  mkdir /run/python; mount --bind -o ro "$PYTHON" /run/python
+  mount -t tmpfs tmpfs "$PRIVATE"; mkdir -p "$PYTHON"; mount --bind /run/python "$PYTHON"
+fi
 shift 4; exec "$@"
 """
 
@@ -46,7 +52,7 @@ class Image:
             elif step == "ENV":
                 self.variables |= dict(each.split("=") for each in rest.split())
         assert self.steps["FROM"] == f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
-        assert self.steps.keys() <= {"", "#", "FROM", "WORKDIR", "COPY", "RUN", "ENV", *_SETTINGS}
+        assert self.steps.keys() <= _KNOWN
         root.chmod(0o755)
 
     def as_user(self, *command):
@@ -68,7 +74,10 @@ class Image:
             *mounts,
             *self.as_user(*json.loads(self.steps["ENTRYPOINT"])),
         ]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        python = Path(sys.base_prefix).resolve()
+        private = next((each for each in reversed(python.parents) if not each.stat().st_mode & 1), "")
+        variables = os.environ | {"PYTHON": str(python), "PRIVATE": str(private)}
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stdout.readline().startswith("Ready")
                 (first,) = psutil.Process(process.pid).children()
@@ -77,9 +86,6 @@ class Image:
                 assert process.wait() == 0
             finally:
                 process.kill()
-
-
-_SETTINGS = ("USER", "EXPOSE", "HEALTHCHECK", "ENTRYPOINT")
 
 
 class Container:

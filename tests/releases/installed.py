@@ -64,6 +64,7 @@ class User:
     @property
     def environment(self):
         variables = {"PYTHONPATH": self.site, "ROUNDSERVE_SECRETS_FILE": self.secrets, "HF_HUB_OFFLINE": 1}
+        variables["XDG_STATE_HOME"] = self.home / "state"
         return os.environ | {name: str(value) for name, value in variables.items()}
 
     def python(self, *words, input=None, status=0):
@@ -95,11 +96,11 @@ class User:
                 process.communicate()
 
     @contextmanager
-    def serving(self, backend, *rounds):
+    def serving(self, backend, *words):
         port = free_ports()
-        with self.started("serve", *rounds, "--backend", backend, "--port", port) as line:
+        with self.started("serve", *words, "--backend", backend, "--port", port) as line:
             assert line.startswith("Ready")
-            yield Server(port, self.project / f".roundserve/server-{port}")
+            yield Server(port, next(self.home.glob(f"**/server-{port}")))
 
 
 @dataclass(frozen=True)

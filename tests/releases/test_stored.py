@@ -72,6 +72,13 @@ def test_exports(user, release, then, platform, exporter):
     check_answers(user, found, then["answers"])
 
 
+def test_a_containers_store_gives_the_same_answers_and_refuses_insights(user, then):
+    user.run("export", *usage.EXPORTED, "--for", "container", "--out", image := user.home / "image")
+    with User(image, user.home).serving("fastapi", "--store", image / "archives", "--all") as server:
+        check_answers(user, usage.answers(server, usage.EXPORTED, explained=[]), then["answers"])
+        assert server.send("POST", "/explanations/sentiment", TEXT)[0] == 422
+
+
 def test_score_and_compare(user, then):
     check_kept({name: usage.score(user, name) for name in usage.SCORED}, then["score"])
     check_kept(usage.compare(user), then["compare"])

@@ -2,15 +2,18 @@
 
 import shutil
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 
 from shared.errors import ArchiveError, ConfigError
 from shared.tools.build.rounds import build_selection
+from shared.tools.project import Project
 from shared.tools.server.address import Address
 from shared.tools.server.properties import STORE_DEFAULTS, parse_properties, store_properties, write_store_properties
 from shared.tools.server.store import Store
 from shared.tools.server.tokens import add_token
+from tests.playground.conftest import playground
 from tests.support.checkpoints import Reference
 from tests.support.projects import CHECKOUT, add_round
 from tests.support.servers import Server, roundserve, serving
@@ -108,6 +111,21 @@ def test_a_token_and_a_promotion_outlive_a_restart_until_the_token_is_revoked(st
         tokens("revoke", "web")
         client.ask("/predictions/s", BODY, 401)
         server.ask("/predictions/s", BODY)
+
+
+@pytest.mark.server
+def test_the_playground_opens_on_a_store(store, tmp_path):
+    with serving(store, "--all", "--backend", "fastapi"), playground(SimpleNamespace(root=tmp_path)) as url:
+        page = Server(Address(url))
+        assert [each["current"] for each in page.ask("/rounds", None, method="GET")] == [True, False]
+        assert page.ask("/predictions/s/r2", BODY)["signature"]["verified"]
+
+
+@pytest.mark.server
+def test_a_project_that_is_up_to_date_serves_with_its_archives_read_only(site, tmp_path):
+    copy = Project(shutil.copytree(site.root, tmp_path / "project"))
+    with serving(copy, "s", "--backend", "fastapi", command=read_only(copy)) as server:
+        assert server.ask("/predictions/s", BODY)["round_id"] == 1
 
 
 def test_with_no_server_a_promotion_is_recorded_or_fails(store, tmp_path):

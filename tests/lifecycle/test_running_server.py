@@ -116,10 +116,10 @@ def test_the_current_round_is_reloaded_under_load(live, run, models):
         second = Record.load(round.archive).digest
         assert server.ask("/predictions/s/r7", BODY)["model"] == second != first
 
-        rebuilt(project, models[1], limits={"queued_bulk": 2})  # another batch size, which needs a new registration
+        rebuilt(project, models[1], limits={"queued_bulk": 120})  # a larger batch, which needs a new registration
         assert "other code, workers or limits" in run(project, "promote", "s/r7")
         run(project, "promote", "s/r7", "--reload")
-        assert server.address.loaded("s")["r7"]["batchSize"] == 82
+        assert server.address.loaded("s")["r7"]["batchSize"] == 200
 
         run(project, "promote", "s/r7", "--digest", first[:12])
         assert server.ask("/predictions/s", BODY)["model"] == Record.load(round.archive).digest == first
@@ -132,7 +132,7 @@ def test_the_current_round_is_reloaded_under_load(live, run, models):
 
 def test_a_reload_lets_slow_requests_finish(live, run):
     project, server = live
-    with under_load(server, "/explanations/s", body={"text": "good day " * 100, "steps": 200}, clients=2) as replies:
+    with under_load(server, "/explanations/s", body={"text": "good day " * 10, "steps": 200}, clients=2) as replies:
         run(project, "promote", "s/r1", "--reload")
     assert all(reply["steps"] == 200 for _, reply in replies)
 

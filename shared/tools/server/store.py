@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -20,6 +21,7 @@ from ..terminal import printable, say
 from .properties import PROPERTIES_FILE, set_load_order, store_properties, write_store_properties
 
 _FILE_NAME = re.compile(rf"({TASK_NAME.pattern})-r(0|[1-9][0-9]*)\.mar")
+_say_once = cache(say)
 
 
 @dataclass(frozen=True, order=True)
@@ -193,5 +195,5 @@ def _round_in(archive: Path) -> StoredRound | None:
         # A damaged round stays known by its file's name, so that no other is served in its place unasked.
         if named := _FILE_NAME.fullmatch(archive.name):
             return StoredRound(named[1], int(named[2]), archive)
-        say(printable(f"Skipping: {error}"))
+        _say_once(printable(f"Skipping: {error}"))
         return None

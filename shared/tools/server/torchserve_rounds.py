@@ -32,6 +32,7 @@ from .store import StoredRound
 STAND_IN = "-next"
 """Ends the version of a stand-in."""
 _COPY = "rs-round-"
+_RETIRED = ".old"
 _MANIFEST = "MAR-INF/MANIFEST.json"
 _QUIET_SECONDS = 0.5
 
@@ -114,16 +115,18 @@ def _take_over(server: Address, task: str, version: str) -> None:
     stand_in, old = loaded[version + STAND_IN], loaded.get(version)
     change(server, name, "PUT", f"models/{name}{STAND_IN}/set-default")
     folder = _folder_of(old) if old and _is_private(old) else None
+    if folder and folder.suffix == _RETIRED:  # a killed run moved it, and so the path that TorchServe knows is lost
+        folder = None
     copy = Path(tempfile.mkdtemp(prefix=_COPY, dir=folder.parent if folder else server.scratch))
     shutil.copytree(stand_in["modelUrl"], copy, copy_function=_link, dirs_exist_ok=True)
     _set_version(copy, version)
     if old:
-        _drain(server, name, 30)  # requests that name this round may never let up; those still open are run again
+        _drain(server, name, 30)  # requests that name this round may never let up
     entry = [read_json_object(each / _MANIFEST)["model"]["handler"] for each in (folder or copy, copy)]
-    if old and folder and entry[0] == entry[1] and old["batchSize"] == stand_in["batchSize"]:
+    if old and folder and entry[0] == entry[1] and old["batchSize"] >= stand_in["batchSize"]:
         # While a version has no worker it answers 503, and while one loads its requests wait. So stop the last alone.
         _scale(server, name, 1)
-        retired = folder.rename(copy.with_name(f"{copy.name}-old"))
+        retired = folder.rename(copy.with_suffix(_RETIRED))
         copy.rename(folder)
         _scale(server, name, 0)
         _scale(server, name, stand_in["minWorkers"])

@@ -94,7 +94,8 @@ class Management:
     async def load_stand_in(self, url: str) -> dict[str, str]:
         """Load an archive, which may lie in a folder of the store, and have an answer from it. It takes no request."""
         archive = self._store / url
-        if not url.endswith(".mar") or url.startswith("/") or ".." in archive.parts or not os.access(archive, os.R_OK):
+        is_within = url.isprintable() and not url.startswith("/") and ".." not in archive.parts
+        if not (is_within and url.endswith(".mar") and os.access(archive, os.R_OK)):
             raise NotFound(f"the store has no archive {quoted(url)}; give a path within {self._store}")
         async with self._standing_in:
             await self._drop()

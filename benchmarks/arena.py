@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from . import names
 from .contenders import infinity, libraries, roundserve, torchserve
-from .contenders.base import Contender, Requests, Served
+from .contenders.base import Contender, Requests, ServedRound
 from .data import chunks, spread
 from .errors import BenchmarkError
 from .machine import Interference
@@ -42,8 +42,8 @@ class Arena:
                     self._start(name)
         return [contender for name in expanded if (contender := self._started[name])]
 
-    def servers(self, wanted: Sequence[str]) -> list[Served]:
-        return [contender for contender in self.contenders(wanted) if isinstance(contender, Served)]
+    def servers(self, wanted: Sequence[str]) -> list[ServedRound]:
+        return [contender for contender in self.contenders(wanted) if isinstance(contender, ServedRound)]
 
     def timed(self, contender: Contender, requests: Requests, clients: int = 1) -> Pass:
         """One pass, with its answers checked after the clock has stopped."""
@@ -57,7 +57,7 @@ class Arena:
         """Time something in here. Give None for work in this process."""
         # The last contender's thread pools spin for a moment before they sleep.
         time.sleep(0.15)
-        with self.interference.watch(contender.server.cpu_seconds if isinstance(contender, Served) else None):
+        with self.interference.watch(contender.server.cpu_seconds if isinstance(contender, ServedRound) else None):
             yield
 
     @contextmanager
@@ -71,7 +71,7 @@ class Arena:
 
     def close(self) -> None:
         for contender in self._started.values():
-            if isinstance(contender, Served):
+            if isinstance(contender, ServedRound):
                 contender.server.stop()
 
     def _start(self, name: str) -> None:

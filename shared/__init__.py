@@ -13,42 +13,51 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.2.0.dev0"
 
 _HOMES = {
-    "Client": "client",
-    "InvalidField": "errors",
-    "RoundserveError": "errors",
-    "VerificationError": "errors",
-    "check_fields": "fields",
-    "open_embedder": "hosts.embedder",
-    "RoundHandler": "hosts.torchserve",
-    "handler_initialize": "hosts.torchserve",
-    "captum_sequence_forward": "insights.primitives",
-    "construct_input_ref": "insights.primitives",
-    "get_word_token": "insights.primitives",
-    "summarize_attributions": "insights.primitives",
-    "generate_response_signature": "signing",
-    "verify": "verification",
-    "verify_dynabench": "verification",
+    "client": "Client",
+    "errors": "InvalidField RoundserveError VerificationError",
+    "fields": "check_fields",
+    "local.service": "open_embedder",
+    "hosts.torchserve": "RoundHandler handler_initialize",
+    "models.insights.primitives": "captum_sequence_forward construct_input_ref get_word_token summarize_attributions",
+    "signing": "generate_response_signature",
+    "verification": "verify verify_dynabench",
 }
+__all__ = [
+    "Client",
+    "InvalidField",
+    "RoundHandler",
+    "RoundserveError",
+    "VerificationError",
+    "captum_sequence_forward",
+    "check_fields",
+    "construct_input_ref",
+    "generate_response_signature",
+    "get_word_token",
+    "handler_initialize",
+    "open_embedder",
+    "summarize_attributions",
+    "verify",
+    "verify_dynabench",
+]
 
 if TYPE_CHECKING:
-    from .client import Client as Client
-    from .errors import InvalidField as InvalidField
-    from .errors import RoundserveError as RoundserveError
-    from .errors import VerificationError as VerificationError
-    from .fields import check_fields as check_fields
-    from .hosts.embedder import open_embedder as open_embedder
-    from .hosts.torchserve import RoundHandler as RoundHandler
-    from .hosts.torchserve import handler_initialize as handler_initialize
-    from .insights.primitives import captum_sequence_forward as captum_sequence_forward
-    from .insights.primitives import construct_input_ref as construct_input_ref
-    from .insights.primitives import get_word_token as get_word_token
-    from .insights.primitives import summarize_attributions as summarize_attributions
-    from .signing import generate_response_signature as generate_response_signature
-    from .verification import verify as verify
-    from .verification import verify_dynabench as verify_dynabench
+    from .client import Client
+    from .errors import InvalidField, RoundserveError, VerificationError
+    from .fields import check_fields
+    from .hosts.torchserve import RoundHandler, handler_initialize
+    from .local.service import open_embedder
+    from .models.insights.primitives import (
+        captum_sequence_forward,
+        construct_input_ref,
+        get_word_token,
+        summarize_attributions,
+    )
+    from .signing import generate_response_signature
+    from .verification import verify, verify_dynabench
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

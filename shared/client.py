@@ -81,11 +81,11 @@ class Client:
         url = f"{base_url(self.url)}/predictions/{quote(name)}"
         return parse_reply(name, *call("POST", url, self.token, json.dumps(body).encode(), self.timeout))
 
-    def _signed(self, fields: dict[str, Any], telltale: str) -> tuple[Mapping[str, Any], dict[str, Any]]:
+    def _signed(self, fields: dict[str, Any], expected_field: str) -> tuple[Mapping[str, Any], dict[str, Any]]:
         request = {"nonce": secrets.token_hex(16), **fields}  # so that no earlier reply can stand in for this one
         reply = self.unverified(request)
         verify(request, reply, task=self.task, round_id=self.round_id, secret=self.secret, model=self.model)
-        if telltale not in reply:
+        if expected_field not in reply:
             raise ConfigError(f"{self.task} is another kind of task: `predict` classifies, `answer` answers questions")
         return reply, {"request": request, "reply": reply, **{name: reply[name] for name in ("round_id", "truncated")}}
 

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self, TypeVar
 from . import schema
 from .errors import ConfigError
 from .files import read_json_object
-from .schema import bounded
-from .spec import EngineName, Precision
+from .models.engines import ENGINES, PRECISIONS
+from .schema import bounded, one_of
 
 CONFIG_FILE = "setup_config.json"
 CONFIG_FORMAT = 1
@@ -49,8 +49,8 @@ class RoundConfig:
     do_lower_case: bool | None = None
     num_labels: int | None = bounded(None, least=1)
     max_length: int | None = bounded(None, least=8)
-    save_mode: EngineName = "onnx"
-    precision: Precision = "fp32"
+    save_mode: str = one_of("onnx", ENGINES)
+    precision: str = one_of("fp32", PRECISIONS)
     sample_file: str | None = None
     min_agreement: float | None = bounded(None, least=0, most=1)
     signature: Literal["hmac-sha256", "dynabench-sha1"] = "hmac-sha256"

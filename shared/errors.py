@@ -1,4 +1,4 @@
-"""Every error that roundserve raises on purpose. Each message names the cause and the mend."""
+"""Every error that roundserve raises on purpose. Each message names the cause and the fix."""
 
 from typing import ClassVar
 
@@ -25,6 +25,10 @@ class DownloadError(MissingInput):
 
 class ArchiveError(RoundserveError):
     """An archive is damaged, too new, or gives other answers on this machine."""
+
+
+class DataError(RoundserveError):
+    """A file of texts cannot be read, or its results cannot be written."""
 
 
 class ServerError(RoundserveError):

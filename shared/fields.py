@@ -1,4 +1,4 @@
-"""Checks on the fields of a request. Each error names the field and the mend."""
+"""Checks on the fields of a request. Each error names the field and the fix."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping
@@ -65,6 +65,14 @@ def items(value: Any, name: str, max_items: int) -> list[Any]:
     return value
 
 
+def texts(value: Any, name: str, max_items: int, max_characters: int) -> list[str]:
+    """One text, or a list in which a text may be blank."""
+    if isinstance(value, str):
+        return [text(value, name, max_characters)]
+    listed = enumerate(items(value, name, max_items))
+    return [text(each, f"{name}[{index}]", max_characters, may_be_blank=True) for index, each in listed]
+
+
 def flag(data: Mapping[str, Any], name: str) -> bool:
     """An optional boolean. Nothing else counts: the string "false" would be true."""
     value = data.get(name)
@@ -85,8 +93,8 @@ def choice(data: Mapping[str, Any], name: str, allowed: Collection[str]) -> str 
     """An optional string out of a fixed set."""
     value = data.get(name)
     if value is not None and (not isinstance(value, str) or value not in allowed):
-        mend = f"one of {', '.join(map(quoted, allowed))}" if allowed else "left out: this round has none"
-        raise InvalidField(f"{quoted(name)} must be {mend}")
+        advice = f"one of {', '.join(map(quoted, allowed))}" if allowed else "left out: this round has none"
+        raise InvalidField(f"{quoted(name)} must be {advice}")
     return value
 
 
@@ -99,6 +107,6 @@ def parameters(data: Mapping[str, Any], allowed: Collection[str]) -> Mapping[str
         raise InvalidField(f'"parameters" must be an object, not {kind_of(value)}')
     for name in value:
         if name not in allowed:
-            mend = f"use {', '.join(map(quoted, allowed))}" if allowed else "this request takes none"
-            raise InvalidField(f'{quoted(name)} is not known in "parameters"; {mend}')
+            advice = f"use {', '.join(map(quoted, allowed))}" if allowed else "this request takes none"
+            raise InvalidField(f'{quoted(name)} is not known in "parameters"; {advice}')
     return value

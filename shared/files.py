@@ -4,24 +4,43 @@ import hashlib
 import json
 import os
 import tempfile
-from collections import Counter
+import zipfile
 from pathlib import Path
 from typing import Any
 
-from .errors import ConfigError
+from .errors import ArchiveError, ConfigError
+
+
+class RepeatedKey(Exception):
+    """Parsers disagree on which repeat counts, so a backend might check a text that the model never read."""
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An ``object_pairs_hook`` that raises `RepeatedKey` with the key."""
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in values:
+            raise RepeatedKey(key)
+        values[key] = value
+    return values
+
+
+def read_member(archive: Path, name: str) -> bytes:
+    """One file of a ``.mar``, or of the folder that one was unpacked to."""
+    try:
+        if archive.is_dir():
+            return (archive / name).read_bytes()
+        with zipfile.ZipFile(archive) as contents:
+            return contents.read(name)
+    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        raise ArchiveError(f"{archive} cannot be read as a roundserve archive: {error}") from None
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
-    """Read a JSON object in UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        for key, count in Counter(key for key, _ in pairs).items():
-            if count > 1:
-                raise ConfigError(f"{path} has the key {key!r} {count} times; keep one")
-        return dict(pairs)
-
     try:
         value = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
+    except RepeatedKey as error:
+        raise ConfigError(f"{path} has the key {error.args[0]!r} more than once; keep one") from None
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -1,8 +1,11 @@
-"""Fills a dataclass from a JSON object, so that each setting is declared once, with its type and default."""
+"""Fills a dataclass from a JSON object, so that each setting is declared once, with its type and default.
+
+This is not pydantic, because a backend that only verifies reads the secrets file with no more than rfc8785 installed.
+"""
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from enum import Enum
 from types import NoneType, UnionType
@@ -18,6 +21,11 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 def bounded(default: Any = dataclasses.MISSING, *, least: float, most: float = math.inf) -> Any:
     """A numeric dataclass field that `read` keeps within a range, ends included."""
     return dataclasses.field(default=default, metadata={"range": (least, most)})
+
+
+def one_of(default: Any, choices: Collection[str]) -> Any:
+    """A dataclass field that `read` keeps to the keys of a table."""
+    return dataclasses.field(default=default, metadata={"choices": choices})
 
 
 def keys_of(cls: Any) -> list[str]:
@@ -45,9 +53,16 @@ def read(cls: type[T], values: Mapping[str, Any], *, siblings: Iterable[str] = (
             value = arguments[field.name] = _convert(values[field.name], hints[field.name], name)
             if value is not None and "range" in field.metadata:
                 _check_range(value, name, *field.metadata["range"])
+            if value is not None and "choices" in field.metadata:
+                _check_choice(value, name, field.metadata["choices"])
         elif field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
             raise ConfigError(f"the key {name!r} is missing")
     return cls(**arguments)
+
+
+def _check_choice(value: Any, name: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ConfigError(f"{name!r} cannot be {value!r}; {suggestion(str(value), choices)}")
 
 
 def _check_range(value: float, name: str, least: float, most: float) -> None:
@@ -64,8 +79,7 @@ def _convert(value: Any, kind: Any, name: str) -> Any:
         (inner,) = (argument for argument in arguments if argument is not NoneType)
         return None if value is None else _convert(value, inner, name)
     if origin is Literal:
-        if value not in arguments:
-            raise ConfigError(f"{name!r} cannot be {value!r}; {suggestion(str(value), arguments)}")
+        _check_choice(value, name, arguments)
         return value
     if origin is list:
         _require(isinstance(value, list), name, "a list", value)

@@ -4,16 +4,17 @@ import os
 import pytest
 
 import shared  # noqa: F401  turns onnxruntime's telemetry off before a test can import it
+from shared.cli._main import main
 from shared.keys import Key, write_keys
-from shared.tools.cli import main
 from tests.support.projects import SECRET, empty_project
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep each folder and top-level file on one process, so that its rounds and servers are made once."""
+    """Keep a file, or a folder with fixtures of its own, on one process: its rounds and servers are made once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0].split("/")[1]))
+        is_shared = item.path.with_name("conftest.py").exists() and item.path.parent.name != "tests"
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name if is_shared else item.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)

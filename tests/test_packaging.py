@@ -11,11 +11,11 @@ import zipfile
 
 import pytest
 
-from shared.tools.project import Project
+from shared.project.project import Project
 from tests.support.projects import CHECKOUT, add_round
 from tests.support.servers import free_ports, roundserve
 
-COMMANDS = sorted(path.stem.replace("_", "-") for path in (CHECKOUT / "shared/tools/commands").glob("[!_]*.py"))
+COMMANDS = sorted(path.stem.replace("_", "-") for path in (CHECKOUT / "shared/cli").glob("[!_]*.py"))
 SOURCES = ["shared", "tasks", "settings.py", "config.properties", "setup.cfg", "pyproject.toml", "README.md"]
 
 
@@ -90,8 +90,8 @@ def test_an_onnx_prediction_needs_no_torch(project, checkpoint):
     assert roundserve(project.root, "build", "t").stdout.strip() == str(round.archive)
     program = f"""
 import pathlib, sys
-from shared.hosts.local import open_service
-from shared.service import Request
+from shared.local.service import open_service
+from shared.archive.protocol import Request
 (response,) = open_service(pathlib.Path({str(round.archive)!r})).answer([Request(b'"tea"')])
 print(response.status, sorted({{"torch", "transformers", "ts"}} & set(sys.modules)))
 """
@@ -100,7 +100,7 @@ print(response.status, sorted({{"torch", "transformers", "ts"}} & set(sys.module
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_commands_help_has_an_example(command, capsys):
-    from shared.tools.cli import main
+    from shared.cli._main import main
 
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])

@@ -31,14 +31,14 @@ class Contender(ABC):
 
 
 @dataclass(kw_only=True)
-class Served(Contender):
+class ServedRound(Contender):
     server: Server
     path: str
     encode: Callable[[Sequence[str]], object]
     decode: Callable[[Any], Sequence[Sequence[float]]]
     startup_seconds: float = 0
 
-    def started(self) -> "Served":
+    def started(self) -> "ServedRound":
         """Wait for a first real answer: that, and no health check, is when start-up ends."""
         try:
             self.startup_seconds = self.server.wait_for(self.probe)

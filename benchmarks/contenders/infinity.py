@@ -14,7 +14,7 @@ from ..processes import WORK, Command, Server, build_once, digest, free_ports, r
 from ..results import Trial
 from ..stats import Pass, throughput
 from ..workloads import Classification, Workload
-from .base import Served
+from .base import ServedRound
 
 _TORCH = "torch==2.13.0"
 _REQUIREMENTS = Path(__file__).with_name("infinity-requirements.txt")
@@ -45,7 +45,7 @@ main_export(sys.argv[1], sys.argv[2], task=sys.argv[3], library_name="transforme
 FASTEST = "fastest"
 
 
-def start(name: str, workload: Workload) -> Served:
+def start(name: str, workload: Workload) -> ServedRound:
     _install()
     folder = _export(workload) if name == "infinity-optimum" else workload.folder
     port = free_ports(1)
@@ -60,7 +60,7 @@ def start(name: str, workload: Workload) -> Served:
         scores = [{entry["label"].lower(): entry["score"] for entry in row} for row in reply["data"]]
         return [[row[label] for label in workload.labels] for row in scores]
 
-    return Served(
+    return ServedRound(
         name=name,
         server=Server(f"{workload.name}-{name}", command, port, WORK, _ENVIRONMENT),
         path="/classify" if isinstance(workload, Classification) else "/embeddings",
@@ -98,7 +98,7 @@ def _try_all(workload: Workload, quick: bool) -> list[Trial]:
     return found
 
 
-def _race(workload: Workload, engines: list[Served], clients: int, passes: int) -> list[Trial]:
+def _race(workload: Workload, engines: list[ServedRound], clients: int, passes: int) -> list[Trial]:
     size = workload.texts_per_request
     turns: dict[str, list[Pass]] = {engine.name: [] for engine in engines}
     failures = {}

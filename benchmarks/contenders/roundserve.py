@@ -13,7 +13,7 @@ from .. import names
 from ..errors import BenchmarkError
 from ..processes import CHECKOUT, WORK, Server, build_once, digest, free_ports, run
 from ..workloads import Classification, Workload
-from .base import Served
+from .base import ServedRound
 
 _COMMAND = (sys.executable, "-m", "shared")
 _ENVIRONMENT = {"PYTHONPATH": str(CHECKOUT), "ROUNDSERVE_SECRETS_FILE": str(WORK / "secrets.json")}
@@ -27,7 +27,7 @@ _ROUNDS: dict[str, tuple[int, dict[str, str]]] = {
 
 
 @dataclass(kw_only=True)
-class _Roundserve(Served):
+class _Roundserve(ServedRound):
     def probe(self) -> None:
         # Its own readiness check sends requests too, so nothing is timed until that is over.
         if not any(line.startswith(b"Ready") for line in self.server.log.read_bytes().splitlines()):
@@ -35,7 +35,7 @@ class _Roundserve(Served):
         super().probe()
 
 
-def start(name: str, workload: Workload, *, rebuild: bool) -> Served:
+def start(name: str, workload: Workload, *, rebuild: bool) -> ServedRound:
     number, changes = _ROUNDS[name]
     round_name = f"{workload.task}/r{number}"
     project = WORK / "projects" / f"{workload.task}-r{number}"

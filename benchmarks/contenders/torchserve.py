@@ -11,7 +11,7 @@ from .. import names
 from ..client import HOST
 from ..processes import WORK, Server, build_once, digest, free_ports, run
 from ..workloads import Workload
-from .base import Served
+from .base import ServedRound
 
 _HANDLER = Path(__file__).with_name("plain_handler.py")
 _PROGRAMS = Path(sys.executable).parent
@@ -42,7 +42,7 @@ metrics_mode=prometheus
 """
 
 
-def start(name: str, workload: Workload) -> Served:
+def start(name: str, workload: Workload) -> ServedRound:
     store = WORK / name
     recipe = digest([_HANDLER.read_bytes(), workload.folder.name])
     build_once(store, recipe, lambda: _archive(store, workload.folder, _PADDING[name]))
@@ -56,7 +56,7 @@ def start(name: str, workload: Workload) -> Served:
     command += ["--disable-token-auth", "--ts-config", "config.properties", "--log-config", "log4j2.xml"]
     command += ["--model-store", store, "--models", "plain.mar"]
     environment = {"TMPDIR": scratch, "TEMP": scratch, "PATH": f"{_PROGRAMS}:{os.environ['PATH']}"}
-    return Served(
+    return ServedRound(
         name=name,
         request_share=_REQUEST_SHARE[name],
         server=Server(name, command, port, store, environment),

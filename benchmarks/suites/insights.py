@@ -11,7 +11,7 @@ import numpy as np
 from .. import names
 from ..arena import Arena
 from ..client import Reply
-from ..contenders.base import Served
+from ..contenders.base import ServedRound
 from ..contenders.libraries import captum_importances, reference_importances
 from ..data import chunks, deal, spread
 from ..errors import BenchmarkError
@@ -105,7 +105,7 @@ def memory(arena: Arena) -> None:
         arena.results.memory.append(Memory(rss, peak, tokens, reply.seconds, ours.server.worker_megabytes()[1]))
 
 
-def _explain(arena: Arena, ours: Served, texts: Sequence[str]) -> list[Reply]:
+def _explain(arena: Arena, ours: ServedRound, texts: Sequence[str]) -> list[Reply]:
     targets = arena.workload.expected(texts).argmax(axis=1).tolist()
     replies = ours.post(
         [{"hypothesis": text, "insight": True, "target": n} for text, n in zip(texts, targets, strict=True)]

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from .. import names
 from ..arena import Arena
-from ..contenders.base import Contender, Served
+from ..contenders.base import Contender, ServedRound
 from ..data import chunks, deal
 from ..machine import measure_limits
 from ..processes import say
@@ -87,5 +87,5 @@ def _weigh(arena: Arena, contenders: list[Contender]) -> None:
     arena.results.footprints += [
         Footprint(arena.workload.name, each.name, each.startup_seconds, *each.server.worker_megabytes())
         for each in contenders
-        if isinstance(each, Served)
+        if isinstance(each, ServedRound)
     ]

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..archive.protocol import CONTENT_TYPE, Request, Response, Route
 from ..errors import BadRequest, MethodNotAllowed, NotFound, RequestError, TooLarge
 from ..fields import quoted
-from ..pipelines.base import Route
-from ..service import Request, Response, wire
-from .exported import ExportedService, as_body
+from ..service import Service, wire
+from ..service.apis import describe_error
+from ..service.wire import as_body
 
 MAX_REPLY_BYTES = 6 * 2**20
 """Past this, Lambda drops the reply and the gateway answers 502."""
@@ -25,7 +26,7 @@ _ROUTE = re.compile(r"/(predictions|explanations)(?:/([^/]+)(?:/(r\d+))?(?:/(.+)
 
 class LambdaHandler:
     def __init__(self, directory: Path) -> None:
-        self._service = ExportedService(directory)
+        self._service = Service(directory)
 
     def __call__(self, event: Any) -> Any:
         return self._over_http(event) if _is_http(event) else self._direct(event)
@@ -53,14 +54,16 @@ class LambdaHandler:
             return _within_limit(response, may_compress=may_compress)
         except RequestError as error:
             allow = {"Allow": ", ".join(_METHODS)} if isinstance(error, MethodNotAllowed) else {}
-            body = wire.encode(self._service.pipeline.describe_error(error, route))
+            body = wire.encode(describe_error(error, route.path))
             return _result(Response(error.status, body, self._service.headers | allow))
 
     def _route(self, path: str) -> Route:
         """A function holds one round, so a path of its owner's choosing asks for a prediction."""
         if found := _ROUTE.search(path):
             return Route(explain=found[1] == "explanations", path=found[4] or "")
-        return Route(path=next((each for each in self._service.pipeline.paths if path.endswith(f"/{each}")), ""))
+        return Route(
+            path=next((each for each in self._service.record.interface.schemas if path.endswith(f"/{each}")), "")
+        )
 
     def _check_round(self, path: str) -> None:
         record, found = self._service.record, _ROUTE.search(path)
@@ -98,7 +101,7 @@ def _result(response: Response, *, compress: bool = False) -> dict[str, Any]:
     encoding = {"Content-Encoding": "gzip"} if compress else {}
     return {
         "statusCode": response.status,
-        "headers": {"Content-Type": wire.CONTENT_TYPE, **response.headers, **encoding},
+        "headers": {"Content-Type": CONTENT_TYPE, **response.headers, **encoding},
         "body": (base64.b64encode(gzip.compress(response.body, 6)) if compress else response.body).decode(),
         "isBase64Encoded": compress,
     }

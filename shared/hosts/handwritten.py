@@ -8,12 +8,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ..archive import Record
+from ..archive.protocol import CONTENT_TYPE, ROUND_HEADER
+from ..archive.record import Record
 from ..errors import ConfigError
 from ..service import wire
-from ..service.service import ROUND_HEADER, as_request_error
+from ..service.service import as_request_error
 from .torchserve import handler_initialize
-from .torchserve_steps import read_request, write_response
+from .torchserve_batching import read_request, write_response
 
 
 class HandwrittenHandler:
@@ -30,7 +31,7 @@ class HandwrittenHandler:
         context.set_response_header(0, ROUND_HEADER, self._name)
         try:
             body = wire.decode(read_request(row, context, 0), self._limits, takes_plain_text=True)
-            context.set_response_content_type(0, wire.CONTENT_TYPE)
+            context.set_response_content_type(0, CONTENT_TYPE)
             (reply,) = self._handle([{"body": body}], context)
             return [reply if isinstance(reply, bytes | str) else wire.encode(reply)]
         except Exception as error:

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ..archive.protocol import Request
 from ..errors import RoundserveError
-from ..pipelines.sequence_classification import Classification
-from ..service import Request
-from .exported import ExportedService, as_body
+from ..service import Service
+from ..service.wire import as_body
 
 _BULK_KEYS = {"text", "text_pair"}
 
@@ -18,7 +18,7 @@ class Refused(RoundserveError):
 
 class EndpointHandler:
     def __init__(self, path: str = "") -> None:
-        self._service = ExportedService(Path(path) if path else Path(__file__).parents[2])
+        self._service = Service(Path(path) if path else Path(__file__).parents[2])
 
     def __call__(self, data: Any) -> Any:
         (response,) = self._service.answer([Request(as_body(self._unwrapped(data)))])
@@ -30,11 +30,11 @@ class EndpointHandler:
         """An endpoint passes on only bodies that have "inputs", so every request travels in that field."""
         if not isinstance(data, dict) or "inputs" not in data:
             return data
-        pipeline, inputs = self._service.pipeline, data["inputs"]
-        if isinstance(pipeline, Classification) and (not isinstance(inputs, dict) or inputs.keys() <= _BULK_KEYS):
+        interface, inputs = self._service.record.interface, data["inputs"]
+        if interface.takes_inputs and (not isinstance(inputs, dict) or inputs.keys() <= _BULK_KEYS):
             return data  # the bulk shape is the endpoint's own
         # Hugging Face's client adds empty "parameters", which the caller would not know to verify.
         others = {name: value for name, value in data.items() if name != "inputs" and (name != "parameters" or value)}
         if isinstance(inputs, dict):
             return others | inputs
-        return {next(iter(pipeline.example)): inputs} | others if pipeline.takes_plain_text else data
+        return {next(iter(interface.example)): inputs} | others if interface.takes_plain_text else data

@@ -11,14 +11,15 @@ import torch
 from ts.metrics.metric_type_enum import MetricTypes
 from ts.torch_handler.base_handler import BaseHandler
 
-from ..archive import MAIN_PART, Record
+from ..archive.protocol import Route
+from ..archive.record import MAIN_PART, Record
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ArchiveError
-from ..pipelines.base import Job, Reply, Route
+from ..models.engines import ENGINES
+from ..pipelines.base import Job, Reply
 from ..service import Service
 from ..service.metrics import Metric
-from ..spec import ENGINE_FILES
-from .torchserve_steps import Stepper
+from .torchserve_batching import ContinuousBatcher
 
 
 def handler_initialize(ctx: Any) -> tuple[str, str, torch.device, RoundConfig]:
@@ -31,7 +32,7 @@ def handler_initialize(ctx: Any) -> tuple[str, str, torch.device, RoundConfig]:
             "Take that folder's parent off PYTHONPATH, and run one archive per process."
         )
     spec = Record.load(directory).models.get(MAIN_PART)
-    model_path = directory / ENGINE_FILES[spec.engine] if spec else directory
+    model_path = directory / ENGINES[spec.engine].file if spec else directory
     gpu = ctx.system_properties.get("gpu_id")
     device = torch.device(f"cuda:{gpu}" if gpu is not None and torch.cuda.is_available() else "cpu")
     return str(directory), str(model_path), device, RoundConfig.load(directory / CONFIG_FILE)
@@ -54,7 +55,7 @@ class RoundHandler(BaseHandler):  # type: ignore[misc]
             steps=_HandlerSteps(self),
             sink=_TorchServeMetrics(context.metrics).add,
         )
-        self._stepper = Stepper(self.service)
+        self._batcher = ContinuousBatcher(self.service)
         # TorchServe's worker would log two lines for every step. Our metrics travel as log lines, and stay on.
         metric_lines = logging.getLogger("ts.metrics.caching_metric")
         metric_lines.setLevel(logging.INFO)
@@ -63,7 +64,7 @@ class RoundHandler(BaseHandler):  # type: ignore[misc]
         self.initialized = True
 
     def handle(self, data: list[dict[str, Any]], context: Any) -> list[bytes]:
-        return self._stepper.step(data, context)
+        return self._batcher.step(data, context)
 
     def preprocess(self, data: list[dict[str, Any]]) -> list[Job]:
         """Each row has the parsed request under ``"body"``. A RequestError fails that request alone."""
@@ -100,6 +101,6 @@ class _TorchServeMetrics:
             self._known[metric] = self._cache.add_metric_to_cache(
                 metric.name, "count", list(metric.labels), MetricTypes(metric.kind)
             )
-        # Readings reach the JVM as log lines, whose parser knows no exponents and no escapes.
-        reading = round(value, 4)
-        self._known[metric].add_or_update(reading, [re.sub(r"[^\w .-]", "_", labels[key]) for key in metric.labels])
+        # Samples reach the JVM as log lines, whose parser knows no exponents and no escapes.
+        sample = round(value, 4)
+        self._known[metric].add_or_update(sample, [re.sub(r"[^\w .-]", "_", labels[key]) for key in metric.labels])

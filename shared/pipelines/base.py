@@ -7,26 +7,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
-from ..archive import MAIN_PART, Record
+from ..archive.record import MAIN_PART, Labelling, Record
 from ..config import RoundConfig
-from ..engines import Hardware
-from ..errors import RequestError, TooLarge
-from ..model import Model
-from ..spec import EngineName, Head, Precision
-from ..tokens import Floats, Tokens
+from ..errors import TooLarge
+from ..models.model import Model
+from ..models.spec import Hardware, Head, ModelSpec
+from ..models.tokens import Floats, Tokens
 
 Reply: TypeAlias = Any
 """A JSON value. One that is not signed may hold numpy arrays."""
 
 _CHARACTERS_AT_ONCE = 200_000
-
-
-@dataclass(frozen=True)
-class Route:
-    explain: bool = False
-    """The request came to ``/explanations``."""
-    path: str = ""
-    """What follows the round in the URL, such as ``v1/embeddings``."""
 
 
 @dataclass(kw_only=True)
@@ -39,6 +30,8 @@ class Job:
     insight: bool = False
     predicted: list[str] = field(default_factory=list)
     """The labels that `predict` gave, for the metrics."""
+    translate: Callable[["Job", Reply], Reply] | None = None
+    """Puts the reply in the shape of another server's API, if the request came in that."""
 
     @property
     def size(self) -> int:
@@ -60,7 +53,7 @@ class Round:
         return model
 
 
-class Workshop(Protocol):
+class Builder(Protocol):
     """What the build offers a pipeline."""
 
     config: RoundConfig
@@ -79,8 +72,8 @@ class Workshop(Protocol):
         head: Head,
         *,
         part: str = MAIN_PART,
-        engine: EngineName | None = None,
-        precision: Precision | None = None,
+        engine: str | None = None,
+        precision: str | None = None,
         max_length: int | None = None,
         pairs: bool = False,
         check: Callable[[list[str]], object] | None = None,
@@ -109,7 +102,8 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
     takes_plain_text: ClassVar[bool] = True
     """Whether a body that is not JSON is the one text to read."""
     signs: ClassVar[bool] = False
-    paths: ClassVar[Sequence[str]] = ("",)
+    takes_inputs: ClassVar[bool] = False
+    """Whether it has a bulk shape under "inputs", as a Hugging Face endpoint does."""
 
     def __init__(self, round: Round) -> None:
         self.config = round.config
@@ -118,23 +112,29 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
 
     @classmethod
     @abstractmethod
-    def build(cls, workshop: Workshop, settings: SettingsT) -> None:
+    def build(cls, builder: Builder, settings: SettingsT) -> None:
         """Put into the archive all that `__init__` will open."""
 
+    @classmethod
+    def labelling(cls, settings: SettingsT, spec: ModelSpec) -> Labelling:
+        """What the archive records of its labels, given its main model."""
+        return Labelling()
+
     @abstractmethod
-    def parse(self, body: Any, route: Route) -> JobT:
+    def parse(self, body: Any, insight: bool) -> JobT:
         """Check and tokenize. Every client's mistake must raise here: later, the status is already sent."""
 
     @abstractmethod
     def predict(self, jobs: Sequence[JobT]) -> list[Reply]:
         """One reply per job. Run them together, so that their texts share passes through the model."""
 
-    def explain(self, job: JobT) -> Reply:
-        """The reply to a job whose `insight` is set. Only a pipeline that sets it overrides this."""
-        raise NotImplementedError
+    @classmethod
+    def explains(cls) -> bool:
+        return cls.explain is not Pipeline.explain
 
-    def describe_error(self, error: RequestError, route: Route) -> Reply:
-        return error.as_json()
+    def explain(self, job: JobT) -> Reply:
+        """The reply to a job whose `insight` is set. Unless this is overridden, the service refuses insights."""
+        raise NotImplementedError
 
     def check_token_count(self, count: int) -> None:
         if count > self.limits.tokens:

@@ -1,7 +1,5 @@
 """One round, ready to answer: bytes in, bytes out. Every host is a thin adapter over this."""
 
-from .lanes import Ticket
-from .service import Service, Steps
-from .wire import Request, Response
+from .service import Service
 
-__all__ = ["Request", "Response", "Service", "Steps", "Ticket"]
+__all__ = ["Service"]

@@ -1,11 +1,11 @@
-"""What a round measures about itself. Each host passes the readings on in its own way."""
+"""What a round measures about itself. Each host passes the samples on in its own way."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from ..archive import Record
+from ..archive.record import Record
 from ..pipelines.base import Job, Reply
 
 
@@ -31,7 +31,7 @@ INSIGHTS = Metric("roundserve_insights_total", "counter", "Insights, by converge
 METRICS = (REQUESTS, LATENCY, BATCH_SIZE, LABELS, TRUNCATIONS, INSIGHT_TIME, INSIGHTS)
 
 Sink: TypeAlias = Callable[[Metric, float, Mapping[str, str]], None]
-"""Takes a reading and its labels. It is called from several threads."""
+"""Takes a sample and its labels. It is called from several threads."""
 
 
 class Meter:

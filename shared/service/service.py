@@ -3,28 +3,28 @@
 import logging
 import time
 import traceback
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol
 
-from ..archive import Record
-from ..cancellation import Cancelled
+from ..archive.protocol import ROUND_HEADER, Request, Response, Route
+from ..archive.record import Record
 from ..config import CONFIG_FILE, RoundConfig
-from ..cpus import threads_per_worker
-from ..engines import Hardware
-from ..errors import ConfigError, InternalError, NotFound, Overloaded, RequestError
-from ..fields import quoted
-from ..pipelines import pipeline_for
-from ..pipelines.base import Job, Reply, Round, Route
+from ..errors import ConfigError, InternalError, InvalidField, NotFound, Overloaded, RequestError
+from ..fields import flag, quoted
+from ..models.cancellation import Cancelled
+from ..models.cpus import threads_per_worker
+from ..models.spec import Hardware
+from ..pipelines import mode_named
+from ..pipelines.base import Job, Reply, Round
 from . import metrics, wire
-from .lanes import Lane, Ticket
+from .apis import APIS, describe_error
+from .queues import BackgroundQueue, PendingResponse
 from .receipts import Signer, check_signable
-from .wire import Request, Response
 
-ROUND_HEADER = "Roundserve-Round"
 _QUICK_REQUESTS_AT_ONCE = 16
 """Of the largest that count as quick. More go to the background, which bounds the time of one `submit`."""
 _QUICK_BYTES = 2**16
@@ -50,6 +50,8 @@ class _Accepted:
 
 
 class Service:
+    """An `archive.protocol.RoundService`, which says what each method does."""
+
     def __init__(
         self,
         directory: Path,
@@ -58,68 +60,68 @@ class Service:
         workers: int = 1,
         steps: Steps | None = None,
         sink: metrics.Sink | None = None,
-        may_lack: Collection[str] = (),
     ) -> None:
         """Open an unpacked archive. `workers` is how many processes share this machine's CPUs."""
         self.record = record = Record.load(directory)
         if record.handler != "standard" and steps is None:
             raise ConfigError(f"{record.name} has code of its own in handler.py, which only TorchServe runs")
-        record.check_files(directory, may_lack=may_lack)
+        record.check_files(directory)
         self.config = RoundConfig.load(directory / CONFIG_FILE)
-        round = Round(directory, self.config, record, Hardware(threads_per_worker(workers), device))
-        pipeline_type = pipeline_for(self.config.mode)
+        self._round = round = Round(directory, self.config, record, Hardware(threads_per_worker(workers), device))
+        pipeline_type = mode_named(self.config.mode).pipeline
         self._signer = Signer(round) if pipeline_type.signs else None
         self.pipeline = pipeline_type(round)
         self.headers = {ROUND_HEADER: record.name}
         self._steps: Steps = steps or self
         self._meter = metrics.Meter(record, sink)
         self._explaining = Lock()
-        self._insights = Lane("insight", self.config.limits.queued_insights)
-        self._bulk = Lane("bulk", self.config.limits.queued_bulk)
+        self._insights = BackgroundQueue("insight", self.config.limits.queued_insights)
+        self._bulk = BackgroundQueue("bulk", self.config.limits.queued_bulk)
 
     def parse(self, body: Any, route: Route) -> Job:
-        job: Job = self.pipeline.parse(body, route)
+        body, translate = APIS[route.path].translate(body, self._round) if route.path else (body, None)
+        insight = (isinstance(body, dict) and flag(body, "insight")) or route.explain
+        if insight and not self.pipeline.explains():
+            raise InvalidField(f'"insight" explains a label or an answer, and {self.record.mode} has no insights')
+        job: Job = self.pipeline.parse(body, insight)
+        job.translate = translate
         return job
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
         predictions = iter(self.pipeline.predict([job for job in jobs if not job.insight]))
-        return [self._explain(job) if job.insight else next(predictions) for job in jobs]
+        replies = [(job, self._explain(job) if job.insight else next(predictions)) for job in jobs]
+        return [job.translate(job, reply) if job.translate else reply for job, reply in replies]
 
     def _explain(self, job: Job) -> Reply:
         with self._explaining:  # Captum's hooks alter the model while it runs
             return self.pipeline.explain(job)
 
     def answer(self, requests: Sequence[Request]) -> list[Response]:
-        """Answer every request before returning, however long that takes. For hosts with no queue."""
         checked = [self._accept(request) for request in requests]
         responses = iter(self._finish([each for each in checked if isinstance(each, _Accepted)]))
         return [each if isinstance(each, Response) else next(responses) for each in checked]
 
-    def submit(self, requests: Sequence[Request]) -> list[Ticket]:
-        """Answer small requests together, now; start insights and large ones in the background.
-
-        A ticket that is not ready has passed every check, so a host may send its status at once.
-        """
-        tickets: dict[int, Ticket] = {}
+    def submit(self, requests: Sequence[Request]) -> list[PendingResponse]:
+        pending: dict[int, PendingResponse] = {}
         quick: dict[int, _Accepted] = {}
         largest = self.config.limits.quick_tokens
         room = largest * _QUICK_REQUESTS_AT_ONCE
         for index, request in enumerate(requests):
             checked = self._accept(request)
             if isinstance(checked, Response):
-                tickets[index] = Ticket.ready(checked)
+                pending[index] = PendingResponse.ready(checked)
             elif checked.job.insight or checked.job.size > min(largest, room) or len(request.body) > _QUICK_BYTES:
-                tickets[index] = self._defer(checked)
+                pending[index] = self._defer(checked)
             else:
                 quick[index] = checked
                 room -= checked.job.size
-        tickets.update(zip(quick, map(Ticket.ready, self._finish(list(quick.values()))), strict=True))
-        return [tickets[index] for index in range(len(requests))]
+        pending.update(zip(quick, map(PendingResponse.ready, self._finish(list(quick.values()))), strict=True))
+        return [pending[index] for index in range(len(requests))]
 
     def _accept(self, request: Request) -> _Accepted | Response:
         since = time.perf_counter()
         try:
-            if request.route.path not in self.pipeline.paths:
+            if request.route.path not in self.record.interface.schemas:
                 raise NotFound(f"{self.record.name} has no route {quoted(request.route.path)}")
             body = wire.decode(request, self.config.limits, takes_plain_text=self.pipeline.takes_plain_text)
             job = self._steps.parse(body, request.route)
@@ -129,12 +131,12 @@ class Service:
             return self._refuse(error, request.route)
         return _Accepted(body, request.route, job, since)
 
-    def _defer(self, accepted: _Accepted) -> Ticket:
-        lane = self._insights if accepted.job.insight else self._bulk
+    def _defer(self, accepted: _Accepted) -> PendingResponse:
+        queue = self._insights if accepted.job.insight else self._bulk
         try:
-            return lane.submit(partial(self._finish_one, accepted))
+            return queue.submit(partial(self._finish_one, accepted))
         except Overloaded as error:
-            return Ticket.ready(self._refuse(error, accepted.route))
+            return PendingResponse.ready(self._refuse(error, accepted.route))
 
     def _finish_one(self, accepted: _Accepted) -> Response:
         return self._finish([accepted])[0]
@@ -166,7 +168,7 @@ class Service:
         refusal = as_request_error(error)
         self._meter.add(metrics.REQUESTS, status=str(refusal.status))
         headers = {**self.headers, "Retry-After": "1"} if isinstance(refusal, Overloaded) else self.headers
-        return Response(refusal.status, wire.encode(self.pipeline.describe_error(refusal, route)), headers)
+        return Response(refusal.status, wire.encode(describe_error(refusal, route.path)), headers)
 
 
 def as_request_error(error: Exception) -> RequestError:

@@ -2,34 +2,18 @@
 
 import json
 import math
-from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import orjson
 
+from ..archive.protocol import CONTENT_TYPE, Request, Response
 from ..config import Limits
 from ..errors import BadRequest, InvalidField, RequestError, TooLarge
 from ..fields import quoted
-from ..pipelines.base import Reply, Route
+from ..files import RepeatedKey, without_repeats
 
-CONTENT_TYPE = "application/json"
 _FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
 _ADD_HEADER = f"add the header 'Content-Type: {CONTENT_TYPE}'"
-
-
-@dataclass(frozen=True)
-class Request:
-    body: bytes
-    content_type: str = CONTENT_TYPE
-    route: Route = field(default_factory=Route)
-
-
-@dataclass(frozen=True)
-class Response:
-    status: int
-    body: bytes
-    """Always JSON."""
-    headers: dict[str, str]
 
 
 def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
@@ -46,7 +30,9 @@ def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
     declared = media_type == CONTENT_TYPE or media_type.endswith("+json")
     if declared or text.lstrip().startswith("{"):
         try:
-            value = json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=_without_repeats)
+            value = json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=without_repeats)
+        except RepeatedKey as error:
+            raise InvalidField(f"{quoted(error.args[0])} is given twice; send it once") from None
         except RecursionError:
             raise _too_deep(limits) from None
         except ValueError as error:
@@ -60,8 +46,13 @@ def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
     return text
 
 
-def encode(reply: Reply) -> bytes:
+def encode(reply: Any) -> bytes:
     return orjson.dumps(reply, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def as_body(value: Any) -> bytes:
+    """JSON again, for a request that the platform has parsed. A lone surrogate is kept, as its escape."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
 def error_response(error: RequestError) -> Response:
@@ -71,16 +62,6 @@ def error_response(error: RequestError) -> Response:
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"JSON has no {name}")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Parsers disagree on which repeat counts, so a backend might check a text that we never read."""
-    values: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in values:
-            raise InvalidField(f"{quoted(name)} is given twice; send it once")
-        values[name] = value
-    return values
 
 
 def _too_deep(limits: Limits) -> TooLarge:

@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, ClassVar
 
-from shared.tools.export.folder import PLATFORMS, export
+from shared.export.folder import PLATFORMS, export
 from tests.support.servers import serving
 
 from .rounds import EXPLAINED, VARIABLES

@@ -2,7 +2,7 @@
 
 import json
 
-from shared.tools.build.rounds import build
+from shared.build.rounds import build
 from tests.support.projects import add_round
 
 LIMITS = {"body_bytes": 8000, "nesting": 6, "characters": 1000, "texts": 8, "tokens": 200}

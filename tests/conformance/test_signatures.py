@@ -7,7 +7,7 @@ import time
 import pytest
 import rfc8785
 
-from shared.archive import Record
+from shared.archive.record import Record
 
 from .rounds import EXAMPLES, NLI_SECRET, SECRET
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.hosts.namespaces import UNSHARE
+from tests.server.namespaces import UNSHARE
 
 _KNOWN = {"", "#", "FROM", "WORKDIR", "COPY", "RUN", "ENV", "USER", "EXPOSE", "HEALTHCHECK", "ENTRYPOINT"}
 # The image is read-only, /tmp is empty, and no interface leads out.

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from shared.verification import verify
-from tests.hosts.namespaces import UNSHARE
 from tests.releases.installed import require
+from tests.server.namespaces import UNSHARE
 from tests.support.checkpoints import Reference
 from tests.support.projects import HANDLER, SECRET, add_round
 from tests.support.servers import roundserve

@@ -12,9 +12,9 @@ import venv
 import pytest
 
 from shared.errors import ArchiveError, ConfigError
+from shared.export.folder import PLATFORMS, export
 from shared.hosts.aws_lambda import MAX_REPLY_BYTES, LambdaHandler
 from shared.hosts.huggingface import EndpointHandler, Refused
-from shared.tools.export.folder import PLATFORMS, export
 from shared.verification import verify
 from tests.conformance.hosts import Runtime
 from tests.support.checkpoints import Reference

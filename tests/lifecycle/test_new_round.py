@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from shared.archive import Record
+from shared.archive.record import Record
 from tests.support.checkpoints import Reference
 from tests.support.projects import add_round, ask, open_round
 

@@ -11,16 +11,17 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from shared import verify
-from shared.archive import Record, scratch_directory
+from shared.archive.record import Record
+from shared.archive.unpacking import scratch_directory
+from shared.build.rounds import build
 from shared.client import Client, Refused, call
 from shared.errors import ServerError
 from shared.keys import read_keys, secrets_path
-from shared.tools.build.rounds import build
-from shared.tools.server import torchserve_rounds
-from shared.tools.server.address import Address
-from shared.tools.server.java import java_home
-from shared.tools.server.properties import parse_properties, read_properties
-from tests.hosts.calls import BODY, TEXT, eventually, files_of, under_load
+from shared.project.address import Address
+from shared.project.properties import parse_properties, read_properties
+from shared.server.torchserve import rounds as torchserve_rounds
+from shared.server.torchserve.java import java_home
+from tests.server.calls import BODY, TEXT, eventually, files_of, under_load
 from tests.signatures.cases import verify_in_node
 from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import HANDLER, add_round, empty_project

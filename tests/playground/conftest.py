@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from shared.tools.build.rounds import build
+from shared.build.rounds import build
 from tests.support.projects import add_round, empty_project
 from tests.support.servers import COMMAND, environment, serving
 

@@ -1,13 +1,14 @@
 """The page's own server: what it forwards, what it refuses, and what it keeps from the browser."""
 
-import json
 import socket
 from dataclasses import replace
 
 import pytest
+from fastapi.testclient import TestClient
 
-from shared.tools.playground.site import MOST_BODY_BYTES, STATIC, Site
-from shared.tools.server.address import Address
+from shared.playground.app import FILES, MOST_BODY_BYTES, Playground
+from shared.project.address import Address
+from shared.web.app import new_app
 from tests.support.projects import SECRET
 from tests.support.servers import Server, free_ports, roundserve
 
@@ -38,7 +39,7 @@ def test_with_a_url_it_finds_the_rounds_by_asking_each(site, server, models):
 
 
 def test_no_token_or_secret_reaches_the_browser(front, server):
-    responses = [front.send(f"/{name}", method="GET") for name in ("", "rounds", *(f.name for f in STATIC.iterdir()))]
+    responses = [front.send(f"/{name}", method="GET") for name in ("", "rounds", *FILES)]
     responses += [front.send(PREDICT, BODY), front.send(PREDICT, {})]
     assert [status for status, _, _ in responses] == [200] * (len(responses) - 1) + [422]
     for _, headers, body in responses:
@@ -79,7 +80,7 @@ def test_it_answers_only_its_own_page(front, headers, status):
         ("POST", "/predictions/sentiment/r0"),
         ("POST", "/predictions/../r1"),
         ("POST", "/predictions/embed/r1/v1/embeddings"),
-        ("GET", "/../site.py"),
+        ("GET", "/../app.py"),
     ],
 )
 def test_it_forwards_only_the_prediction_routes_of_served_rounds(front, method, path):
@@ -91,9 +92,9 @@ def test_a_body_that_is_not_json_is_refused(front):
 
 
 def respond(address, project, name):
-    site = Site(address, project, project.rounds)
-    status, _, body = site.respond("POST", f"predictions/{name}", {"host": "localhost", **JSON}, json.dumps(BODY))
-    return status, json.loads(body)
+    Playground(address, project, project.rounds).add_to(app := new_app())
+    response = TestClient(app, "http://localhost", client=("127.0.0.1", 1)).post(f"/predictions/{name}", json=BODY)
+    return response.status_code, response.json()
 
 
 def test_a_true_reply_of_another_round_does_not_verify(site, server):

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from tests.hosts.namespaces import check_isolated
+from tests.server.namespaces import check_isolated
 
 from . import usage
 from .installed import User

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.conformance.hosts import Runtime
-from tests.hosts.namespaces import run_isolated
+from tests.server.namespaces import run_isolated
 from tests.support.projects import CHECKOUT
 
 from . import usage

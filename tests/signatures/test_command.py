@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import rfc8785
 
-from shared.tools.cli import main
+from shared.cli._main import main
 from tests.support.projects import CHECKOUT
 
 from .cases import REPLY, REQUEST, SECRET, VECTORS, signed

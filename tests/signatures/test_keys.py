@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shared import VerificationError, verify
+from shared.cli._main import main
 from shared.errors import ConfigError
 from shared.keys import Key, Keyring, read_keys, secrets_path, write_keys
-from shared.tools.cli import main
-from shared.tools.secrets import ensure_secret, rotate_key
+from shared.project.secrets import ensure_secret, rotate_key
 from tests.support.servers import environment
 
 from .cases import REPLY, REQUEST, SECRET, node, signed
@@ -133,7 +133,7 @@ def test_rotations_at_once_lose_no_key(path):
 def test_a_failed_rotation_leaves_the_file_whole(path, fault, status):
     write_keys(path, [Key(SECRET)])
     before = path.read_bytes()
-    script = f"import os, resource, sys, shared.tools.cli as cli; {fault}; sys.exit(cli.main(['keys', 'rotate']))"
+    script = f"import os, resource, sys, shared.cli._main as cli; {fault}; sys.exit(cli.main(['keys', 'rotate']))"
     done = subprocess.run([sys.executable, "-B", "-c", script], env=environment(), capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (status, False)
     assert path.read_bytes() == before

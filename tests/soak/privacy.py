@@ -6,7 +6,7 @@ from threading import Event, Thread
 
 import psutil
 
-from shared.tools.server.address import call
+from shared.client import call
 from tests.support.projects import SECRET
 
 from .rig import MARKER, processes

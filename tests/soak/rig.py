@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import psutil
 
-from shared.tools.build.rounds import build_selection
+from shared.build.rounds import build_selection
 from tests.support.checkpoints import save_checkpoint
 from tests.support.projects import add_round
 

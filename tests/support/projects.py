@@ -4,11 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
-from shared.archive import unpack
-from shared.pipelines.base import Route
-from shared.service import Request, Service
-from shared.tools.build.rounds import build
-from shared.tools.project import Project
+from shared.archive.protocol import Request, Route
+from shared.archive.unpacking import unpack
+from shared.build.rounds import build
+from shared.project.project import Project
+from shared.service import Service
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SECRET = "a-secret-for-the-tests-only"

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from shared.tools.server.address import Address
-from shared.tools.server.store import Store
+from shared.project.address import Address
+from shared.project.store import Store
 
 from .projects import CHECKOUT
 

@@ -8,15 +8,14 @@ from typing import Self
 import numpy as np
 from tokenizers.normalizers import Lowercase
 
-from ...archive import MAIN_PART
-from ...engines import Hardware
-from ...engines.batching import plan
+from ...archive.record import MAIN_PART
 from ...errors import BuildError
-from ...model import Model
+from ...models.engines.batching import plan
+from ...models.model import Model
+from ...models.spec import Hardware, Head
+from ...models.tokens import Floats, Tokens
 from ...schema import suggestion
-from ...spec import EngineName, Head, Precision
-from ...tokens import Floats, Tokens
-from ..base import Round, Workshop
+from ..base import Builder, Round
 from .pooling import pool
 from .saved import read_saved
 from .stack import Stack
@@ -35,18 +34,18 @@ class SentenceEncoder:
     @classmethod
     def build(
         cls,
-        workshop: Workshop,
+        builder: Builder,
         source: str,
         *,
         part: str = MAIN_PART,
-        engine: EngineName | None = None,
-        precision: Precision | None = None,
+        engine: str | None = None,
+        precision: str | None = None,
         max_length: int | None = None,
         prompts: Mapping[str, str] | None = None,
         default_prompt_name: str | None = None,
     ) -> Self:
         """Put the model into the folder `part`. The last three options override what it was saved with."""
-        folder = workshop.fetch(source)
+        folder = builder.fetch(source)
         try:
             saved = read_saved(folder)
         except BuildError as error:
@@ -54,9 +53,9 @@ class SentenceEncoder:
         known = {**saved.stack.prompts, **(prompts or {})}
         default = default_prompt_name or saved.stack.default_prompt_name
         if default is not None and default not in known:
-            mend = suggestion(default, known) if known else "add it to 'prompts'"
-            raise BuildError(f"'default_prompt_name' is {default!r}, which is not a prompt of {source}; {mend}")
-        model = workshop.add_model(
+            advice = suggestion(default, known) if known else "add it to 'prompts'"
+            raise BuildError(f"'default_prompt_name' is {default!r}, which is not a prompt of {source}; {advice}")
+        model = builder.add_model(
             source if saved.encoder == folder else str(saved.encoder),
             saved.stack.head,
             part=part,
@@ -64,9 +63,9 @@ class SentenceEncoder:
             precision=precision,
             max_length=max_length or saved.max_length,
         )
-        replace(saved.stack, prompts=known, default_prompt_name=default).save(workshop.directory / part, saved.weights)
+        replace(saved.stack, prompts=known, default_prompt_name=default).save(builder.directory / part, saved.weights)
         try:
-            return cls(model, workshop.directory / part)
+            return cls(model, builder.directory / part)
         except (ValueError, KeyError) as error:
             raise BuildError(f"the layers of {source} do not fit together: {error!r}") from None
 

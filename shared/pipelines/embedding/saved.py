@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...engines.dense import ACTIVATIONS
 from ...errors import BuildError
 from ...files import read_json_object
+from ...models.engines.dense import ACTIVATIONS
+from ...models.families import token_limit
 from .pooling import POOLINGS, PoolingMode
 from .stack import Layer, Stack, Weights
 
@@ -105,11 +106,8 @@ def _pooling_modes(settings: dict[str, Any]) -> list[PoolingMode]:
 
 def _max_length(transformer: dict[str, Any], encoder: Path) -> int | None:
     stated: int | None = transformer.get("max_seq_length")
-    positions = _settings(encoder / "config.json").get("max_position_embeddings") or -1
-    if stated is None or positions < 0:
-        return stated
-    # Some saves state the table's size. RoBERTa's kin add two rows for padding to a round number: 514 hold 512.
-    return min(stated, int(positions - 2 if positions % 32 == 2 else positions))
+    # Some saves state the size of the table of positions.
+    return stated and min(stated, token_limit(_settings(encoder / "config.json")) or stated)
 
 
 def _read_layer(kind: str, folder: Path) -> tuple[Layer, Weights]:

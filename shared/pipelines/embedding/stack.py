@@ -8,10 +8,10 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from ... import schema
-from ...engines.dense import Dense
 from ...files import read_json_object, write_json
-from ...spec import Head
-from ...tokens import Floats
+from ...models.engines.dense import Dense
+from ...models.spec import Head
+from ...models.tokens import Floats
 from .pooling import PoolingMode, normalize
 
 STACK_FORMAT = 1

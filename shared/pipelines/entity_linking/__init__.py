@@ -1,5 +1,23 @@
 """Entity linking: find the mentions in a text, retrieve documents for each, and read them to pick one."""
 
+from ..mode import Mode
+from ..scorer import SINGLES
+from .documents import read_documents
 from .pipeline import EntityLinking
+from .reply import LinkedText, show
+from .request import Texts
+from .scoring import Links
+from .settings import variables
 
-PIPELINE = EntityLinking
+MODE = Mode(
+    pipeline=EntityLinking,
+    request=Texts | str | list[str],
+    reply=LinkedText | list[LinkedText],
+    scorer=Links,
+    text_columns=SINGLES,
+    label_columns=("mentions", "spans", "labels"),
+    show=show,
+    architecture="ForTokenClassification",
+    read_documents=read_documents,
+    variables=list(dict.fromkeys(name for names in variables().values() for name in names)),
+)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from ...errors import ConfigError
-from ...model import Model
+from ...models.engines import ENGINES
+from ...models.model import Model
 from ..base import Round
 
 
@@ -26,9 +27,11 @@ def open_part(round: Round, part: str, device: str | None) -> Model:
     if device is None:
         return round.open_model(part)
     spec = round.record.models[part]
-    if device != "cpu" and spec.engine in ("onnx", "ctranslate2"):
+    if device != "cpu" and not ENGINES[spec.engine].runs_on_gpu:
         if spec.precision != "fp32":
-            raise ConfigError(f"{spec.source} was built in int8, which runs on the CPU; for {device}, build it in fp32")
+            raise ConfigError(
+                f"{spec.source} was built in {spec.precision}, which runs on the CPU; for {device}, build it in fp32"
+            )
         # These engines run on the CPU alone, but every archive also holds the PyTorch weights.
         models = {part: replace(spec, engine="pretrained")}
         round = replace(round, record=replace(round.record, models=models))

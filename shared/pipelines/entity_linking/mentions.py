@@ -8,9 +8,9 @@ import numpy as np
 import regex
 
 from ...errors import BuildError
-from ...tokenizer import Pieces, Tokenizer
-from ...tokens import Floats, Tokens
-from ..windows import DEFAULT_OVERLAP
+from ...models.tokenizer import Pieces, Tokenizer
+from ...models.tokens import Floats, Tokens
+from ...models.windows import DEFAULT_OVERLAP
 from .words import Span
 
 _OUTSIDE = "O"

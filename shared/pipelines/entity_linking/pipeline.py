@@ -7,13 +7,14 @@ from itertools import chain, islice
 from typing import Any, ClassVar
 
 from ... import fields
-from ...archive import MAIN_PART
-from ...errors import InvalidField, TooLarge
-from ...spec import Head
-from ...tokens import Floats, Tokens
-from ..base import Job, Pipeline, Reply, Round, Route, Workshop, run_together
-from ..embedding import SentenceEncoder
-from ..windows import DEFAULT_OVERLAP, in_windows
+from ...archive.record import MAIN_PART
+from ...errors import TooLarge
+from ...models.spec import Head
+from ...models.tokens import Floats, Tokens
+from ...models.windows import DEFAULT_OVERLAP, in_windows
+from ..base import Builder, Job, Pipeline, Reply, Round, run_together
+from ..embedding.encoder import SentenceEncoder
+from .clusters import Cluster, find_clusters
 from .devices import open_part, require_device
 from .documents import read_documents
 from .mentions import check_tags, find_mentions, join_windows, split, tag_words
@@ -22,7 +23,6 @@ from .reply import describe
 from .request import read_texts
 from .retriever import Retriever, build_index
 from .settings import ANNOTATION_TYPES, MOST_CANDIDATES, Settings
-from .topics import Topic, find_topics
 from .vectors import Vectors
 from .words import Span, find_words
 
@@ -58,10 +58,10 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
     example: ClassVar[Mapping[str, Any]] = {"text": "Marie Curie left Warsaw for Paris."}
 
     @classmethod
-    def build(cls, workshop: Workshop, settings: Settings) -> None:
-        documents = read_documents(workshop.locate(settings.documents))
-        workshop.add_model(workshop.config.model_name, Head.TOKEN, check=check_tags)
-        workshop.add_model(
+    def build(cls, builder: Builder, settings: Settings) -> None:
+        documents = read_documents(builder.locate(settings.documents))
+        builder.add_model(builder.config.model_name, Head.TOKEN, check=check_tags)
+        builder.add_model(
             settings.reader,
             Head.SEQUENCE,
             part=_READER,
@@ -71,9 +71,9 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
             check=check_outputs,
         )
         encoder = SentenceEncoder.build(
-            workshop, settings.retriever, part=_RETRIEVER, precision=settings.retriever_precision
+            builder, settings.retriever, part=_RETRIEVER, precision=settings.retriever_precision
         )
-        build_index(workshop, workshop.directory / _INDEX, encoder, documents)
+        build_index(builder, builder.directory / _INDEX, encoder, documents)
 
     def __init__(self, round: Round) -> None:
         super().__init__(round)
@@ -86,13 +86,11 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
         self._retriever = Retriever(index, encoder, vectors)
         self._reader = Reader(open_part(round, _READER, settings.reader_device), settings.min_score)
 
-    def parse(self, body: Any, route: Route) -> LinkingJob:
+    def parse(self, body: Any, insight: bool) -> LinkingJob:
         data = {"text": body} if isinstance(body, str | list) else body
         name = fields.name_used(data, "text", "inputs") if isinstance(data, dict) else "text"
         fields.check_fields(data, [name])
         fields.parameters(data, ())
-        if fields.flag(data, "insight") or route.explain:
-            raise InvalidField('"insight" explains a label or an answer, and entity linking has no insights')
         top_k = fields.count(data, "top_k", MOST_CANDIDATES) or self.settings.top_k
         annotation_type = fields.choice(data, "annotation_type", ANNOTATION_TYPES) or self.settings.annotation_type
         passages, count = [], 0
@@ -114,17 +112,17 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
 
     def _answer(self, job: LinkingJob, logits: list[Floats]) -> Reply:
         of_windows = iter(logits)
-        topics = [self._topics(each, list(islice(of_windows, len(each.windows)))) for each in job.passages]
-        # The topics of all texts go through each model together.
-        retrieved = self._retriever.retrieve(list(chain.from_iterable(topics)), job.top_k)
+        clusters = [self._clusters(each, list(islice(of_windows, len(each.windows)))) for each in job.passages]
+        # The clusters of all texts go through each model together.
+        retrieved = self._retriever.retrieve(list(chain.from_iterable(clusters)), job.top_k)
         links = iter(self._reader.read(retrieved))
         replies = [
             describe(passage.text, passage.words, list(islice(links, len(own))), job.annotation_type)
-            for passage, own in zip(job.passages, topics, strict=True)
+            for passage, own in zip(job.passages, clusters, strict=True)
         ]
         return replies if len(replies) > 1 else replies[0]
 
-    def _topics(self, passage: Passage, logits: list[Floats]) -> list[Topic]:
+    def _clusters(self, passage: Passage, logits: list[Floats]) -> list[Cluster]:
         joined = join_windows(passage.windows, logits)
         tags = tag_words(passage.words, passage.offsets, joined, self.model.spec.labels)
-        return find_topics(passage.text, passage.words, find_mentions(passage.text, passage.words, tags))
+        return find_clusters(passage.text, passage.words, find_mentions(passage.text, passage.words, tags))

@@ -1,4 +1,4 @@
-"""Picks one of a topic's candidates, or none.
+"""Picks one of a cluster's candidates, or none.
 
 A general cross-encoder knows whether a definition suits a context, but not whether it is of the thing that was
 named. So a candidate's score adds the evidence of its names to that of the two models, roughly in log-odds.
@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import BuildError
-from ...model import Model
+from ...models.model import Model
+from .clusters import Cluster
 from .documents import Document
 from .names import Match
 from .retriever import Candidate, Retrieved
-from .topics import Topic
 
 _NAME_SCORES = {
     Match.SPELLING: -2.5,
@@ -36,7 +36,7 @@ _BIAS = -0.5
 
 @dataclass(frozen=True)
 class Link:
-    topic: Topic
+    cluster: Cluster
     candidates: list[Candidate]
     document: Document | None
 
@@ -51,13 +51,13 @@ class Reader:
         self._model, self._min_score = model, min_score
 
     def read(self, retrieved: Sequence[Retrieved]) -> list[Link]:
-        pairs = [(one.document.passage, each.topic.context) for each in retrieved for one in _named(each)]
+        pairs = [(one.document.passage, each.cluster.context) for each in retrieved for one in _named(each)]
         logits = iter(self._model.run(self._model.tokenizer.encode_all(pairs)))
         links = []
         for each in retrieved:
-            scored = [(_score(each.topic, one, next(logits).item()), one.document) for one in _named(each)]
+            scored = [(_score(each.cluster, one, next(logits).item()), one.document) for one in _named(each)]
             score, best = max(scored, key=lambda pair: pair[0], default=(-math.inf, None))
-            links.append(Link(each.topic, each.candidates, best if score >= self._min_score else None))
+            links.append(Link(each.cluster, each.candidates, best if score >= self._min_score else None))
         return links
 
 
@@ -66,11 +66,11 @@ def _named(retrieved: Retrieved) -> list[Candidate]:
     return [each for each in retrieved.candidates if each.match is not Match.NONE]
 
 
-def _score(topic: Topic, candidate: Candidate, logit: float) -> float:
+def _score(cluster: Cluster, candidate: Candidate, logit: float) -> float:
     return (
         _BIAS
         + _NAME_SCORES[candidate.match]
-        + _KIND_SCORES.get(topic.kind, 0)
+        + _KIND_SCORES.get(cluster.kind, 0)
         + _READER_WEIGHT * (logit - _UNRELATED_LOGIT)
         + _SIMILARITY_WEIGHT * candidate.similarity
         + _FAME_WEIGHT * math.log(len(candidate.document.names))

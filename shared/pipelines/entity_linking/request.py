@@ -8,7 +8,16 @@ from typing import Any
 from ... import fields
 from ...config import Limits
 from ...errors import InvalidField
+from ..shapes import Shape
+from .settings import AnnotationType
 from .words import Span
+
+
+class Texts(Shape):
+    text: str | list[str] | list[list[str]]
+    annotation_type: AnnotationType | None = None
+    top_k: int | None = None
+    is_split_into_words: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Candidates for a topic: the documents that bear its name, and those nearest to it in meaning."""
+"""Candidates for a cluster: the documents that bear its name, and those nearest to it in meaning."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ...cancellation import checkpoint
-from ...tokens import Floats
-from ..base import Workshop
-from ..embedding import SentenceEncoder
+from ...models.cancellation import raise_if_cancelled
+from ...models.tokens import Floats
+from ..base import Builder
+from ..embedding.encoder import SentenceEncoder
 from ..embedding.pooling import normalize
+from .clusters import Cluster
 from .documents import Document, Documents
 from .names import Match, Names, is_spelt_like
-from .topics import Topic
 from .vectors import Vectors
 
 _EMBEDDED_AT_ONCE = 256
@@ -24,22 +24,22 @@ class Candidate:
     document: Document
     match: Match
     similarity: float
-    """The cosine of the document and the topic in its context."""
+    """The cosine of the document and the cluster in its context."""
 
 
 @dataclass(frozen=True)
 class Retrieved:
-    topic: Topic
+    cluster: Cluster
     candidates: list[Candidate]
     """The best first."""
 
 
-def build_index(workshop: Workshop, directory: Path, encoder: SentenceEncoder, documents: Sequence[Document]) -> None:
+def build_index(builder: Builder, directory: Path, encoder: SentenceEncoder, documents: Sequence[Document]) -> None:
     directory.mkdir()
     Documents.save(directory, documents)
     Names.save(directory, documents)
     passages = [each.passage for each in documents]
-    starts = workshop.progress(range(0, len(passages), _EMBEDDED_AT_ONCE), f"Embedding {len(passages):,} documents")
+    starts = builder.progress(range(0, len(passages), _EMBEDDED_AT_ONCE), f"Embedding {len(passages):,} documents")
     lots = [_embed(encoder, passages[at : at + _EMBEDDED_AT_ONCE], "document", "passage") for at in starts]
     Vectors.save(directory, np.concatenate(lots))
 
@@ -55,29 +55,29 @@ class Retriever:
         self._documents, self._names = Documents(directory), Names(directory)
         self._encoder, self._vectors = encoder, vectors
 
-    def retrieve(self, topics: Sequence[Topic], top_k: int) -> list[Retrieved]:
-        if not topics:
+    def retrieve(self, clusters: Sequence[Cluster], top_k: int) -> list[Retrieved]:
+        if not clusters:
             return []
-        queries = _embed(self._encoder, [f"{topic.name}: {topic.context}" for topic in topics], "query")
+        queries = _embed(self._encoder, [f"{cluster.name}: {cluster.context}" for cluster in clusters], "query")
         return [
-            Retrieved(topic, self._candidates(topic, query, nearest, top_k))
-            for topic, query, nearest in zip(topics, queries, self._vectors.nearest(queries, top_k), strict=True)
+            Retrieved(cluster, self._candidates(cluster, query, nearest, top_k))
+            for cluster, query, nearest in zip(clusters, queries, self._vectors.nearest(queries, top_k), strict=True)
         ]
 
-    def _candidates(self, topic: Topic, query: Floats, nearest: list[int], top_k: int) -> list[Candidate]:
-        checkpoint()  # comparing spellings is slow, and a request may have thousands of topics
-        matches = self._by_name(topic)
+    def _candidates(self, cluster: Cluster, query: Floats, nearest: list[int], top_k: int) -> list[Candidate]:
+        raise_if_cancelled()  # comparing spellings is slow, and a request may have thousands of clusters
+        matches = self._by_name(cluster)
         for row in nearest:
             if row not in matches:
-                matches[row] = Match.SPELLING if is_spelt_like(topic.name, self._documents[row]) else Match.NONE
+                matches[row] = Match.SPELLING if is_spelt_like(cluster.name, self._documents[row]) else Match.NONE
         rows = sorted(matches)
         similarities = dict(zip(rows, self._vectors.similarities(query, rows).tolist(), strict=True))
         rows.sort(key=lambda row: (matches[row], similarities[row]), reverse=True)
         return [Candidate(self._documents[row], matches[row], similarities[row]) for row in rows[:top_k]]
 
-    def _by_name(self, topic: Topic) -> dict[int, Match]:
-        matches = self._names.find(topic.name)
-        for name in topic.longer_names:
+    def _by_name(self, cluster: Cluster) -> dict[int, Match]:
+        matches = self._names.find(cluster.name)
+        for name in cluster.longer_names:
             for row, match in self._names.find(name).items():
                 if match > Match.PART:
                     matches[row] = max(matches.get(row, Match.NONE), Match.SHORTENED)

@@ -7,8 +7,8 @@ from typing import Literal, Self, TypeAlias, get_args
 
 from ... import schema
 from ...errors import ConfigError
-from ...schema import bounded
-from ...spec import Precision
+from ...models.engines import PRECISIONS
+from ...schema import bounded, one_of
 
 AnnotationType: TypeAlias = Literal["char", "word"]
 IndexPrecision: TypeAlias = Literal["fp32", "fp16", "int8"]
@@ -33,9 +33,9 @@ class Settings:
     retriever_device: str | None = None
     index_device: str | None = None
     reader_device: str | None = None
-    retriever_precision: Precision | None = None
+    retriever_precision: str | None = one_of(None, PRECISIONS)
     index_precision: IndexPrecision = "fp32"
-    reader_precision: Precision | None = None
+    reader_precision: str | None = one_of(None, PRECISIONS)
 
     def __post_init__(self) -> None:
         for part in PARTS:
@@ -43,7 +43,7 @@ class Settings:
             if device is not None and not re.fullmatch(_DEVICE, device):
                 raise ConfigError(f"'{part}_device' cannot be {device!r}; use cpu, cuda, cuda:N or mps")
 
-    def overridden(self, environment: Mapping[str, str], built: Mapping[str, Precision]) -> Self:
+    def overridden(self, environment: Mapping[str, str], built: Mapping[str, str]) -> Self:
         """`built` has the precision of each part that is a model. Only a new build can change those."""
         settings = self
         for key, names in variables().items():
@@ -70,10 +70,10 @@ def variables() -> dict[str, list[str]]:
     return general | {key: [key.upper(), kind.upper()] for key, kind in of_parts}
 
 
-def _require_built(part: str, built: Precision, wanted: str) -> None:
+def _require_built(part: str, built: str, wanted: str) -> None:
     if wanted != built:
         key = "precision" if part == "mention" else f"{part}_precision"
         raise ConfigError(
             f"the {part} model was built in {built}, which only a new build changes. Unset the variable, or set "
-            f"{key!r} (fp32 or int8) in setup_config.json and build again. INDEX_PRECISION needs no build."
+            f"{key!r} ({' or '.join(PRECISIONS)}) in setup_config.json and build again. INDEX_PRECISION needs no build."
         )

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...cancellation import checkpoint
-from ...tokens import Floats
+from ...models.cancellation import raise_if_cancelled
+from ...models.tokens import Floats
 from .settings import IndexPrecision
 
 _FILE = "vectors.npy"
@@ -46,7 +46,7 @@ class Vectors:
         count = min(count, len(self._values))
         found: list[list[int]] = []
         for lot in _blocks(len(queries), _QUERIES_AT_ONCE):
-            checkpoint()
+            raise_if_cancelled()
             scores = np.empty((len(queries[lot]), len(self._values)), np.float32)
             for rows in _blocks(len(self._values), _ROWS_AT_ONCE):
                 scores[:, rows] = self._products(queries[lot], rows) * self._scales[rows]

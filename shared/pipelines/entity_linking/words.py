@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import regex
 
-from ...insights.words import GRAPHEME
+from ...models.insights.words import GRAPHEME
 
 Span: TypeAlias = tuple[int, int]
 

@@ -1,0 +1,62 @@
+"""How a host or a command talks to an archive of any age. Archives hold their own code, so this may only grow."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from .record import Record
+
+CONTENT_TYPE = "application/json"
+ROUND_HEADER = "Roundserve-Round"
+
+
+@dataclass(frozen=True)
+class Route:
+    explain: bool = False
+    """The request came to ``/explanations``."""
+    path: str = ""
+    """What follows the round in the URL, such as ``v1/embeddings``."""
+
+
+@dataclass(frozen=True)
+class Request:
+    body: bytes
+    content_type: str = CONTENT_TYPE
+    route: Route = field(default_factory=Route)
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    body: bytes
+    """Always JSON."""
+    headers: dict[str, str]
+
+
+class Pending(Protocol):
+    @property
+    def future(self) -> Future[Response]: ...
+
+    def cancel(self) -> None: ...
+
+
+class RoundService(Protocol):
+    """Every archive has one as ``service.Service(directory, device=, workers=, sink=)``."""
+
+    record: Record
+
+    def answer(self, requests: Sequence[Request]) -> list[Response]:
+        """Answer every request before returning, however long that takes. For hosts with no queue."""
+
+    def submit(self, requests: Sequence[Request]) -> Sequence[Pending]:
+        """Answer small requests together, now; start insights and large ones in the background.
+
+        A response that is not ready has passed every check, so a host may send its status at once.
+        """
+
+    def parse(self, body: Any, route: Route) -> Any:
+        """Check a request that is already a value, and return its job. Raises a `RequestError`."""
+
+    def run(self, jobs: Sequence[Any]) -> list[Any]:
+        """The reply to each job, neither signed nor encoded."""

@@ -1,0 +1,35 @@
+"""Unpacking an archive without trusting its contents."""
+
+import tempfile
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from ..errors import ArchiveError
+from .record import Record
+
+
+def check_paths(path: Path) -> None:
+    """Refuse an archive with a member that would land outside its folder."""
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            member = PurePosixPath(name.replace("\\", "/"))
+            if member.is_absolute() or ".." in member.parts:
+                raise ArchiveError(f"{path} holds the path {name!r}, which leaves the archive's folder")
+
+
+def unpack(path: Path, directory: Path) -> Record:
+    """Unpack a ``.mar`` file, and refuse it unless it is as it was built."""
+    record = Record.load(path)
+    check_paths(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(directory)
+    except zipfile.BadZipFile as error:
+        raise ArchiveError(f"{path} is damaged ({error}); {record.advice}") from None
+    record.check_files(directory)
+    return record
+
+
+def scratch_directory() -> tempfile.TemporaryDirectory[str]:
+    """A private folder to unpack into. Its name is short because TorchServe puts sockets there."""
+    return tempfile.TemporaryDirectory(prefix="rs-")

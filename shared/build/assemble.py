@@ -1,0 +1,107 @@
+"""One build, from a round's inputs to an archive. It runs in a process of its own, which takes its memory with it."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from threading import Thread
+
+from ..archive.record import ARCHIVE_FORMAT, Record, digest_of, hash_files
+from ..config import CONFIG_FILE, RoundConfig
+from ..errors import BuildError, ConfigError, RoundserveError
+from ..files import read_json_object
+from ..pipelines import mode_named
+from ..project.lock import Lock, Pin
+from ..project.project import RoundFolder
+from ..terminal import working
+from .inputs import decisive, round_code
+from .interface import interface_of
+from .pack import add_runtime, copy_files, library_versions, pack
+from .trial import handler_kind
+
+_ROUNDED_BY_THE_CPU = ("probes.npz", "vectors.npy")
+"""Outputs of the archive's own models on its own texts. They would give it another digest on each machine."""
+
+
+def assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> None:
+    """Write `archive`, whose folder is scratch space. Models come from the commits in `pins`."""
+    if "torch" in sys.modules:  # most of that memory is spent already
+        return _assemble(round, pins, archive)
+    outcome = archive.with_name("error.pickle")
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=subprocess.PIPE, env=environment) as process:
+        assert process.stdin
+        pickle.dump((outcome, round, pins, archive), process.stdin)
+        process.stdin.flush()
+        status = process.wait()
+    if outcome.exists() and outcome.stat().st_size:
+        raise pickle.loads(outcome.read_bytes())
+    if status:
+        raise BuildError("the build was killed, as when memory runs out" if status < 0 else "the build failed as above")
+    return None
+
+
+def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> None:
+    contents = archive.with_name("contents")
+    code = round_code(round)
+    # Copied first, so that the record is true even if a file is edited during the build.
+    copy_files(
+        {"settings.py": round.root / "settings.py", **code, CONFIG_FILE: round.directory / CONFIG_FILE}, contents
+    )
+    config = RoundConfig.load(contents / CONFIG_FILE)
+    try:
+        pipeline = mode_named(config.mode).pipeline
+        mode_settings = config.read_mode_keys(pipeline.settings_type)
+    except ConfigError as error:
+        raise ConfigError(f"{round.directory / CONFIG_FILE}: {error}") from None
+    kind, sources = handler_kind(round), hash_files(contents)
+
+    from .builder import Builder  # loads torch
+
+    builder = Builder(round, config, contents, pins, keep_pretrained=kind != "standard")
+    pipeline.build(builder, mode_settings)
+    with working(f"Packing {round.archive.name}"):
+        settings, hashes = decisive(read_json_object(contents / CONFIG_FILE)), hash_files(contents)
+        left_out = (*_ROUNDED_BY_THE_CPU, *(sources if kind == "standard" else ()))
+        covered = {name: value for name, value in hashes.items() if Path(name).name not in left_out}
+        lock = Lock(
+            digest=digest_of({**covered, CONFIG_FILE: settings}),
+            settings=settings,
+            code={name: sources[name] for name in code},
+            inputs=builder.pins,
+            libraries=library_versions(),
+        )
+        lock.save(contents)
+        add_runtime(contents, kind)
+        Record(
+            format=ARCHIVE_FORMAT,
+            task=round.task,
+            round_id=round.number,
+            mode=config.mode,
+            digest=lock.digest,
+            handler=kind,
+            models=builder.models,
+            interface=interface_of(contents, builder.models),
+            libraries=lock.libraries,
+            built_from=builder.stamps,
+            files=hash_files(contents, known=hashes),
+        ).save(contents)
+        pack(contents, archive)
+
+
+def _main() -> None:
+    outcome, *arguments = pickle.load(sys.stdin.buffer)
+    # The pipe closes when the parent dies, however it dies.
+    Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
+    try:
+        _assemble(*arguments)
+    except (RoundserveError, OSError) as error:
+        outcome.write_bytes(pickle.dumps(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    _main()

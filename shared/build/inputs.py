@@ -1,0 +1,62 @@
+"""A round's own inputs as they are now. Nothing here needs the network."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..archive.record import digest_of
+from ..config import CONFIG_FILE, DEPLOYMENT_KEYS
+from ..files import read_json_object, sha256_of
+from ..project.lock import Lock, Pin
+from ..project.project import RoundFolder
+from .sources.fetch import model_files
+
+STAMP = "input "
+"""Starts the key of a local input's stamp, in an archive's record."""
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".onnx")
+
+
+def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in DEPLOYMENT_KEYS}
+
+
+def round_code(round: RoundFolder) -> dict[str, Path]:
+    """``handler.py`` and the modules beside it."""
+    return {path.name: path for path in sorted(round.directory.glob("*.py"))}
+
+
+def files_of(round: RoundFolder, name: str) -> dict[str, Path]:
+    """A local input's files. Empty if it has been deleted, or is a checkpoint whose weights have."""
+    path = round.locate(name)
+    if path is None or path.is_file():
+        return {path.name: path} if path else {}
+    files = model_files(path)
+    if path.samefile(round.directory):
+        files = {key: file for key, file in files.items() if key != CONFIG_FILE and file.suffix != ".py"}
+    has_weights = any(file.suffix in _WEIGHT_SUFFIXES for file in (*files.values(), *path.glob("onnx/*")))
+    return files if has_weights else {}
+
+
+def hashes_of(files: Mapping[str, Path]) -> dict[str, str]:
+    return {name: sha256_of(path) for name, path in files.items()}
+
+
+def stamp_of(files: Mapping[str, Path]) -> str:
+    """While sizes and times are the same, the files need not be read again."""
+    return digest_of({name: (path.stat().st_size, path.stat().st_mtime_ns) for name, path in files.items()})
+
+
+def observe(round: RoundFolder, lock: Lock, stamps: Mapping[str, str]) -> Lock:
+    """`lock` with what the round's files hold today. A file that is gone, or has the same stamp, is as it was."""
+    inputs = dict(lock.inputs)
+    for name, pin in lock.inputs.items():
+        files = {} if pin.commit else files_of(round, name)
+        if files and stamp_of(files) != stamps.get(STAMP + name):
+            hashes = hashes_of(files)
+            if pin.files is not None:
+                inputs[name] = Pin(files=pin.files | hashes)
+            elif pin.sha256 not in (None, digest_of(hashes)):
+                inputs[name] = Pin(files=hashes)
+    settings = decisive(read_json_object(round.directory / CONFIG_FILE))
+    return replace(lock, settings=settings, code=hashes_of(round_code(round)), inputs=inputs)

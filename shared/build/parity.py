@@ -1,0 +1,65 @@
+"""Proof that an exported model computes what the checkpoint does, at shapes it was not exported at."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from ..errors import BuildError
+from ..models.engines.base import Engine
+from ..models.tokenizer import Pieces, Tokenizer
+from ..models.tokens import Tokens
+
+TOLERANCE = 1e-4
+
+
+def check_parity(
+    engine: Engine,
+    reference: Engine,
+    tokenizer: Tokenizer,
+    texts: Sequence[str],
+    name: str,
+    *,
+    against: str = "PyTorch",
+    advice: str = "try another 'save_mode'",
+) -> float:
+    """Return the largest difference in any output, or raise if it is past the tolerance."""
+    largest = 0.0
+    for batch in tqdm(_batches(tokenizer, texts), desc=f"Comparing {name} with {against}", unit="batch", disable=None):
+        shape = f"{len(batch)}×{max(map(len, batch))}"
+        try:
+            found = engine.run_batch(batch)
+        except Exception as error:
+            raise BuildError(f"the export of {name} fails at shape {shape}: {error}") from None
+        for tokens, output in zip(batch, found, strict=True):
+            (expected,) = reference.run_batch([tokens])  # alone, so that the reference sees no padding
+            difference = float(np.abs(output - expected).max()) if output.shape == expected.shape else np.inf
+            if not difference <= TOLERANCE:
+                raise BuildError(
+                    f"the export of {name} differs from {against} by {difference:.2g} at shape {shape}, past "
+                    f"{TOLERANCE:g}; {advice}"
+                )
+            largest = max(largest, difference)
+    return largest
+
+
+def _batches(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[Tokens]]:
+    """Real words, alone and in pairs, from the shortest input to the longest, even and ragged."""
+    longest = tokenizer.max_length
+    (words,) = tokenizer.split([" ".join(texts)])
+    repeats = 2 * longest // max(len(words), 1) + 1
+    words = Pieces(words.ids * repeats, words.offsets * repeats)
+
+    def single(length: int, start: int = 0) -> Tokens:
+        return tokenizer.assemble(words[start : start + length])
+
+    def pair(first: int, second: int) -> Tokens:
+        return tokenizer.assemble(words[:first], words[first : first + second])
+
+    return [
+        [single(1)],
+        [single(14), single(14, 20)],
+        [single(0), single(7, 3), pair(9, 12), single(38, 11), pair(25, 10)],
+        [single(longest)],
+        [single(5), pair(longest // 2, longest)],
+    ]

@@ -1,0 +1,35 @@
+"""The texts that a build checks a model on: the round's ``sample_file``, or a few made-up ones."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import BuildError, DataError
+from ..pipelines import mode_named
+from ..pipelines.scorer import SINGLES, folded
+from ..tables.columns import find_texts, names_in, texts_in
+from ..tables.table import Table
+
+_BUILT_IN = Path(__file__).with_name("samples.jsonl")
+_MOST = 2000
+
+
+def read_samples(path: Path | None, *, pairs: bool) -> list[list[str]]:
+    """Each sample is one text or a pair. The file is read as `roundserve score` reads it, bad rows left out."""
+    questions, premises = (mode_named(name).text_columns for name in ("question_answering", "nli"))
+    shapes = (*questions, *premises) if pairs else (*SINGLES, *premises, *questions)
+    try:
+        table = Table(path or _BUILT_IN, names_in(shapes))
+        columns = find_texts(table, shapes, None)
+    except DataError as error:
+        raise BuildError(f"'sample_file': {error}") from None
+    question_first = folded(columns.text or "") in questions[0].text  # as the model reads them
+    samples = []
+    for row in table:
+        with suppress(DataError):
+            texts = texts_in(row, columns)
+            samples += [texts[::-1] if question_first else texts] if pairs else [[text] for text in texts]
+        if len(samples) >= _MOST:
+            break
+    if not samples:
+        raise BuildError(f"'sample_file': {path} has no row with a text")
+    return samples

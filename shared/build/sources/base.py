@@ -1,0 +1,56 @@
+"""What a model of an archive is made from: a transformers checkpoint, or an existing ONNX graph."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...errors import BuildError
+from ...models.families import token_limit
+from ...models.model import Model
+from ...models.spec import Hardware, Head, ModelSpec
+from .fetch import Source
+
+_LENGTH_IF_UNSTATED = 512
+
+
+class LoadedModel(ABC):
+    source: Source
+    head: Head
+    model: Any
+    """What an engine's writer takes."""
+    tokenizer: Any
+    labels: list[str]
+    config: dict[str, Any]
+    """As ``config.json`` has it."""
+    uses_segments: bool
+    files: dict[str, Path]
+    """Those that it was loaded from."""
+
+    def spec(self, engine: str, max_length: int | None) -> ModelSpec:
+        positions, problem_type = token_limit(self.config), self.config.get("problem_type")
+        if max_length is None:
+            max_length = min(positions or _LENGTH_IF_UNSTATED, int(self.tokenizer.model_max_length))
+        elif positions is not None and max_length > positions:
+            raise BuildError(f"'max_length' is {max_length} but the checkpoint reads at most {positions} tokens")
+        return ModelSpec(
+            head=self.head,
+            engine=engine,
+            precision="fp32",
+            max_length=max_length,
+            pad_id=self.tokenizer.pad_token_id or 0,
+            uses_segments=self.uses_segments,
+            source=self.source.name,
+            revision=self.source.revision(self.files),
+            labels=self.labels if self.head in (Head.SEQUENCE, Head.TOKEN) else [],
+            multi_label=problem_type == "multi_label_classification",
+            regression=self.head is Head.SEQUENCE and problem_type == "regression",
+        )
+
+    @abstractmethod
+    def save(self, directory: Path) -> None:
+        """Write the tokenizer, and all else that belongs beside the engine's file."""
+
+    @abstractmethod
+    def prove(self, model: Model, texts: Sequence[str], hardware: Hardware) -> str:
+        """Raise unless the exported model is right at every shape. Returns a line that says how near it is."""

@@ -1,0 +1,1 @@
+"""A module for each command: a docstring for its help, `add_arguments` and `run`. It parses, calls and prints."""

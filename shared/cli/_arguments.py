@@ -1,0 +1,82 @@
+"""Arguments that several commands share."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..client import base_url
+from ..errors import ConfigError
+from ..project.address import Address
+from ..project.project import Project
+from ..project.store import Home, Store
+
+
+def add_selection(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "rounds",
+        nargs="*",
+        metavar="TASK[/rN]",
+        help="default: the current round of DEFAULT_TASKS in settings.py",
+    )
+    parser.add_argument("--all", action="store_true", help="every round of every task")
+
+
+def add_server(parser: ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--url", help="a server other than this project's; its token is read from ROUNDSERVE_TOKEN")
+    where.add_argument("--store", type=Path, metavar="DIR", help="this folder of archives and its servers, no project")
+
+
+def add_management(parser: ArgumentParser) -> None:
+    add_server(parser)
+    parser.add_argument(
+        "--management-url",
+        metavar="URL",
+        help="with --url, that server's management port (default: ROUNDSERVE_MANAGEMENT_URL); "
+        "its token is read from ROUNDSERVE_MANAGEMENT_TOKEN, or else ROUNDSERVE_TOKEN",
+    )
+
+
+def remote_of(arguments: Namespace) -> Address | None:
+    """The server that --url names, with its management port."""
+    if not (arguments.url or arguments.management_url):
+        return None
+    url = arguments.management_url or os.environ.get("ROUNDSERVE_MANAGEMENT_URL")
+    if not (arguments.url and url):
+        raise ConfigError("give both --url and --management-url; the management port is usually the next one up")
+    address = Address.find(arguments.url)
+    token = os.environ.get("ROUNDSERVE_MANAGEMENT_TOKEN") or address.token
+    return replace(address, management_url=base_url(url), management_token=token)
+
+
+def home_of(arguments: Namespace) -> Home:
+    """The store named; else this project; else the one store that is being served."""
+    if arguments.store:
+        return Store.at(arguments.store)
+    try:
+        return Project.find()
+    except ConfigError as error:
+        stores = sorted({str(each.store) for each in Address.of_stores()})
+        if len(stores) != 1:
+            raise ConfigError(f"{error}. Or pass --store {' or '.join(stores) or 'DIR'}") from None
+        return Store.at(Path(stores[0]))
+
+
+def add_request(parser: ArgumentParser) -> None:
+    parser.add_argument("round", metavar="TASK[/rN]")
+    parser.add_argument("text", metavar="TEXT", help="the text, hypothesis or question; - reads standard input")
+    parser.add_argument("--context", metavar="TEXT", help="the premise or passage")
+    parser.add_argument("--json", action="store_true", help="print the server's reply as it is")
+    add_server(parser)
+
+
+def request_of(arguments: Namespace) -> str | dict[str, Any]:
+    """A text alone is a request that every one-text task accepts."""
+    try:
+        text: str = sys.stdin.buffer.read().decode("utf-8-sig") if arguments.text == "-" else arguments.text
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"standard input is not UTF-8 (byte {error.start}); convert it, as with iconv") from None
+    return text if arguments.context is None else {"context": arguments.context, "hypothesis": text}

@@ -1,0 +1,72 @@
+"""What `score` and `compare` share: the file of texts, and the rounds that read it."""
+
+import os
+import stat
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..archive.protocol import RoundService
+from ..build.rounds import build_selection
+from ..errors import DataError
+from ..evaluate.inputs import open_table, scorer_for
+from ..local.service import open_service
+from ..pipelines.scorer import Columns, Scorer
+from ..project.project import Project
+from ..tables.table import READERS, Table, rereadable
+from ..terminal import printable, say
+
+
+def add_table(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="CSV, TSV, JSON Lines, or a text a line; - is standard input")
+    group = parser.add_argument_group("reading FILE (seldom needed)")
+    group.add_argument("--text-column", metavar="NAME", help="the text, hypothesis or question")
+    group.add_argument("--context-column", metavar="NAME", help="the premise, the passage, or a pair's first text")
+    group.add_argument("--label-column", metavar="NAME", help="the true label or answer; '' for none")
+    group.add_argument("--format", choices=list(READERS), help="default: by the file's name, or else its first line")
+    group.add_argument("--encoding", help="default: UTF-8, or what a byte order mark says")
+
+
+@contextmanager
+def opened_table(arguments: Namespace, names: Sequence[str]) -> Iterator[tuple[Table, Columns]]:
+    """The file, and the columns in it that the rounds with these `names` will read."""
+    project = Project.find()
+    modes = list(dict.fromkeys(project.round(name).config().mode for name in names))
+    if len(modes) > 1:
+        raise DataError(f"{' and '.join(names)} do different tasks: {' and '.join(modes)}")
+    flags = Columns(arguments.text_column, arguments.context_column, arguments.label_column)
+    name = "standard input" if arguments.file == "-" else arguments.file
+    with rereadable(arguments.file) as path:
+        yield open_table(modes[0], path, flags, name=name, format=arguments.format, encoding=arguments.encoding)
+
+
+def open_rounds(names: Sequence[str], table: Table, columns: Columns) -> tuple[list[RoundService], Scorer]:
+    """Builds those that are stale. Labels given as indices are read in the first round's order."""
+    project = Project.find()
+    build_selection(project, names)
+    services = [open_service(project.round(name).archive) for name in names]
+    scorer = scorer_for(services[0].record, table, columns)
+    roles = ", ".join(f"the {role} in {name!r}" for role, name in vars(scorer.columns).items() if name)
+    header = f", under the header on line {table.header.line}" if table.header and table.header.line > 1 else ""
+    say(printable(f"Reading {table.name} as {table.format}{header}: {roles}"))
+    return services, scorer
+
+
+def check_outputs(source: str, *paths: Path | None) -> None:
+    """Before the slow work: every output can be made, and none of them is the input or another output."""
+    named = [path for path in paths if path]
+    if len({path.resolve() for path in named}) < len(named):
+        raise DataError(f"{named[-1]} is named for two outputs; give each its own file")
+    for path in named:
+        if not path.parent.is_dir():
+            raise DataError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.exists() and not path.is_file():
+            raise DataError(f"cannot write {path}: it is not a plain file")
+    for output in (*named, None):
+        with suppress(OSError):  # one of the two does not exist, or standard output is no file
+            read = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
+            written = output.stat() if output else os.fstat(sys.stdout.fileno())
+            if stat.S_ISREG(read.st_mode) and os.path.samestat(read, written):
+                raise DataError(f"{output or 'standard output'} is the input file; write to another")

@@ -1,0 +1,64 @@
+"""Make a task's next round from its last one, or start a new task.
+
+It writes tasks/<task>/r<N>/ and builds nothing. The checkpoint stays where it is.
+
+Examples:
+  roundserve new-round reviews --model runs/january
+  roundserve new-round sentiment --precision int8
+  roundserve new-round entities --documents products.jsonl
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..errors import ConfigError
+from ..lifecycle.new_round import Changes, new_round
+from ..models.engines import ENGINES, PRECISIONS
+from ..project.address import Address
+from ..project.project import Project, RoundFolder
+from ..terminal import printable
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK")
+    parser.add_argument("--model", metavar="NAME_OR_DIR", help="a hub name, a saved model, or Trainer's output folder")
+    parser.add_argument("--engine", choices=list(ENGINES))
+    parser.add_argument("--precision", choices=list(PRECISIONS))
+    parser.add_argument("--documents", type=Path, metavar="FILE", help="the entities to link to; copied into the round")
+    parser.add_argument("--labels", metavar="A,B,...", help="the order of prob, or names for LABEL_0 and so on")
+    parser.add_argument("--mode", help="default: the task's, or what the checkpoint's head suggests")
+    parser.add_argument("--from", dest="base", metavar="rN", help="the round to start from (default: the last)")
+
+
+def run(arguments: Namespace) -> None:
+    project, task = Project.find(), arguments.task
+    if arguments.documents and not arguments.documents.is_file():
+        raise ConfigError(f"{arguments.documents} is not a file; --documents takes a JSON Lines file")
+    changes = Changes(
+        model=arguments.model,
+        mode=arguments.mode,
+        labels=arguments.labels and [name.strip() for name in arguments.labels.split(",")],
+        engine=arguments.engine,
+        precision=arguments.precision,
+        documents=arguments.documents,
+    )
+    before = project.current(task) if any(each.task == task for each in project.rounds()) else None
+    round = new_round(project, task, changes, arguments.base)
+    config = round.config()
+    details = f"{config.mode}, task id {config.my_task_id}, {config.save_mode} {config.precision}, {config.model_name}"
+    print(f"Made {round.name} ({printable(details)}) in {round.directory}")
+    print(_settle_current(project, before, round))
+
+
+def _settle_current(project: Project, before: RoundFolder | None, round: RoundFolder) -> str:
+    """Until a round is promoted the newest is current, which must not put an untried one into service."""
+    if before is None:
+        return f"Next: roundserve serve {round.task}"
+    if project.current(round.task) != before:
+        if not Address.running(project):
+            return (
+                f"No round of {round.task} was promoted, so the newest is current: the next start serves {round.name}."
+                f"\nTo stay on {before.version} while you try it: roundserve promote {before.name}"
+            )
+        project.set_current(before)
+    return f"{before.name} stays current, also after a restart, until: roundserve promote {round.name}"

@@ -1,0 +1,22 @@
+"""Ask the running server about a text.
+
+Examples:
+  roundserve predict sentiment "It is a good day"
+  roundserve predict nli "No cup is blue." --context "All the cups are blue." --json
+"""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from ..project.address import Address
+from ._arguments import add_request, request_of
+from ._replies import prediction
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_request(parser)
+
+
+def run(arguments: Namespace) -> None:
+    reply = Address.find(arguments.url or arguments.store).ask("predictions", arguments.round, request_of(arguments))
+    print(json.dumps(reply) if arguments.json else prediction(reply))

@@ -1,0 +1,82 @@
+"""Build rounds where needed, and serve them until Ctrl-C.
+
+It prints a line starting "Ready" once every round has answered a real request.
+
+Examples:
+  roundserve serve
+  roundserve serve sentiment hs/r2 hs/r4 --port 9080
+  roundserve serve --store /srv/archives --backend fastapi
+  roundserve serve sentiment --workers 2 --threads 1 --limit characters=5000
+  MAX_REPLICAS=8 roundserve serve sentiment --backend ray --ray-address auto
+"""
+
+import os
+import signal
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from ..archive.record import Record
+from ..project.project import Project
+from ..project.secrets import ensure_secret
+from ..project.store import Home, Store, StoredRound
+from ..project.tokens import remark_on_tokens
+from ..server.backends import BACKENDS, open_backend
+from ..server.launch import Launch, announce
+from ..server.overrides import THREADS, read_overrides, remark_on_strays
+from ._arguments import add_selection
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_selection(parser)
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--locked", action="store_true", help="fail where a round differs from its round.lock")
+    source.add_argument(
+        "--store", type=Path, metavar="DIR", help="serve these archives, by default each task's current one; no build"
+    )
+    parser.add_argument("--port", type=int, metavar="N", help="use ports N to N+4 (default: from config.properties)")
+    parser.add_argument("--no-auth", action="store_true", help="answer requests that have no token")
+    parser.add_argument("--workers", metavar="N", help="processes for each round (default: as it was built)")
+    parser.add_argument("--threads", metavar="N", help="threads for each worker (default: its share of the CPUs)")
+    parser.add_argument(
+        "--limit", action="append", default=[], metavar="NAME=N", help="change a limit of every round; may be repeated"
+    )
+    parser.add_argument("--backend", choices=BACKENDS, default=BACKENDS[0], help="the host (default: %(default)s)")
+    parser.add_argument(
+        "--ray-address", metavar="HOST:PORT", help="join this Ray cluster (default: start a private one)"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    home = Store.at(arguments.store) if arguments.store else Project.find()
+    overrides = read_overrides(arguments.workers, arguments.threads, arguments.limit)
+    remark_on_strays(overrides, home.rounds())
+    launch = Launch.plan(home, arguments.port, overrides, auth=not arguments.no_auth)
+    server = open_backend(arguments.backend, launch, arguments.ray_address)
+    if launch.auth:
+        remark_on_tokens(arguments.backend)
+    # Set for SIGINT too, because a shell starts background jobs with it ignored.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    rounds = _rounds(home, arguments)
+    if THREADS in overrides:
+        os.environ["TORCH_NUM_THREADS"] = str(overrides[THREADS])  # which the code of every archive reads
+    playground = getattr(server, "playground_url", None)  # TorchServe serves no pages
+    try:
+        with server.running(rounds) as address, announce(launch, address, rounds, playground):
+            server.wait()
+    except KeyboardInterrupt:
+        return
+
+
+def _rounds(home: Home, arguments: Namespace) -> list[StoredRound]:
+    if isinstance(home, Project):
+        from ..build.rounds import build_selection  # a store is served where the tools that build are not installed
+
+        built = build_selection(home, arguments.rounds, everything=arguments.all, locked=arguments.locked)
+        return [StoredRound.of(each.archive) for each in home.in_load_order(built)]
+    rounds = home.select(arguments.rounds, everything=arguments.all)
+    if any(Record.load(each.archive).interface.signs for each in rounds):
+        with suppress(OSError, RuntimeError):  # with nowhere to write one, the round says how to give it a secret
+            ensure_secret()
+    return rounds

@@ -1,0 +1,1 @@
+"""Running rounds over a file of texts, and measuring the results."""

@@ -1,0 +1,167 @@
+"""What a comparison found, in words and tables that the terminal and the report share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from ...pipelines.metrics import counted, figure
+from ...pipelines.scorer import one_line
+from ...terminal import printable
+from ..score.tally import SUMMARY_FORMAT, as_table, json_key, json_number
+from .comparison import BROKEN, FIXED, Comparison, Difference, Group
+from .intervals import wilson
+
+_EXAMPLES_IN_TERMINAL = 3
+_SAME_SPEED = 0.05
+_ROUNDING = 1e-12
+"""A drop of exactly the limit passes, although 0.91 - 0.90 is a little over 0.01 in binary."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    regression: float | None = None
+    """The largest drop in the headline metric."""
+    changed: float | None = None
+    """The largest share of rows whose answer may change."""
+
+
+class Findings:
+    def __init__(self, comparison: Comparison, file_name: str, limits: Limits) -> None:
+        self.comparison, self.file_name, self.limits = comparison, file_name, limits
+        self.baseline, self.candidate = comparison.sides
+        self.whole, self.scorer = comparison.whole, comparison.scorer
+        self.differences = self.whole.differences(self.scorer)
+        groups = sorted(comparison.slices.items(), key=lambda item: (-item[1].rows, item[0]))
+        self.slices = [(name, group, group.differences(self.scorer)) for name, group in groups]
+        self.changed_share = self.whole.changed / self.whole.rows
+        self.mean_drift = comparison.drift_sum / self.whole.rows
+        self.speedup = self.candidate.rows_a_second / self.baseline.rows_a_second
+
+    def breaches(self) -> list[str]:
+        """The limits that the candidate is past."""
+        found, limits = [], self.limits
+        if limits.regression is not None:
+            if not self.differences or math.isnan(self.differences[0].change):
+                found.append("--max-regression cannot be checked: too few rows have a label that can be read")
+            elif (drop := -self.differences[0].change) > limits.regression + _ROUNDING:
+                found.append(f"{self.differences[0].metric} fell by {drop:.4f}; the limit is {limits.regression:g}")
+        if limits.changed is not None and self.changed_share > limits.changed + _ROUNDING:
+            found.append(f"{self.changed_share:.2%} of rows changed; the limit is {100 * limits.changed:g}%")
+        if limits != Limits() and self.comparison.lost:
+            found.append(f"{counted(self.comparison.lost, 'row')} could be scored by {self.baseline.name} only")
+        return found
+
+    def summary(self) -> list[str]:
+        """The answer to "what does the candidate cost me?", a sentence for each kind of cost."""
+        return [self._quality(), self._changes(), self._speed()]
+
+    def warnings(self) -> list[str]:
+        first, second = (side.tally.warnings() for side in self.comparison.sides)
+        if first == second:
+            return first
+        return [f"{side.name}: {warning}" for side in self.comparison.sides for warning in side.tally.warnings()]
+
+    def _quality(self) -> str:
+        if not self.differences:
+            return "No row has a label, so this shows how far the rounds differ, but not which is right."
+        main = self.differences[0]
+        name = main.metric[0].upper() + main.metric[1:]
+        if math.isnan(main.change):
+            return f"{name} is undefined, because the labels or the predictions never vary."
+        if main.low == main.high == main.change == 0:
+            return f"{name} is {main.before:.4f} in both rounds."
+        reading = {"good": "is a real gain", "bad": "is a real loss"}.get(main.tone, "could be chance")
+        return (
+            f"{name} goes from {main.before:.4f} to {main.after:.4f}. "
+            f"The change of {main.change:+.4f} {reading} (95% interval {_interval(main)})."
+        )
+
+    def _changes(self) -> str:
+        low, high = wilson(self.whole.changed, self.whole.rows)
+        kinds = self.comparison.kinds
+        split = f": {kinds[FIXED]:,} fixed and {kinds[BROKEN]:,} broken" if kinds[FIXED] or kinds[BROKEN] else ""
+        return (
+            f"{self.whole.changed:,} of {counted(self.whole.rows, 'row')} get {self.scorer.change_name}{split}. "
+            f"On more text like this, expect {low:.1%} to {high:.1%} to change."
+        )
+
+    def _speed(self) -> str:
+        if abs(self.speedup - 1) < _SAME_SPEED:
+            return "The two rounds run at about the same speed."
+        return f"{self.candidate.name} scores {self.speedup:.2f} times as many rows a second as {self.baseline.name}."
+
+    def metrics_table(self) -> list[list[str]]:
+        rows = [[each.metric, *_figures(each)] for each in self.differences]
+        return [[counted(self.whole.pairs.total(), "labelled row"), *self._headings()], *rows]
+
+    def slices_table(self) -> list[list[str]]:
+        header = [self.comparison.slice_column or "", "rows", "changed", *self._headings() * bool(self.differences)]
+        rows = [
+            [name, f"{group.rows:,}", f"{group.changed:,}", *(_figures(found[0]) if found else [])]
+            for name, group, found in self.slices
+        ]
+        return [row + [""] * (len(header) - len(row)) for row in (header, *rows)]
+
+    def speed_table(self) -> list[list[str]]:
+        rows = [
+            [side.name, side.engine, f"{side.rows_a_second:,.1f}", f"{side.milliseconds_alone:.1f}"]
+            for side in self.comparison.sides
+        ]
+        return [["round", "engine", "rows a second", "ms for one row"], *rows]
+
+    def _headings(self) -> list[str]:
+        return [self.baseline.name, self.candidate.name, "change", "95% interval"]
+
+    def as_text(self) -> str:
+        parts = ["\n".join(self.summary())]
+        parts += [as_table(self.metrics_table())] if self.differences else []
+        parts += [as_table(self.slices_table())] if self.slices else []
+        parts.append(as_table(self.speed_table()))
+        most = self.comparison.drift_most
+        parts.append(f"Drift ({self.scorer.drift_name}): {self.mean_drift:.2g} on average, {most:.2g} at most")
+        for kind, examples in self.comparison.examples().items():
+            lines = [
+                f"  line {each.line}: {one_line(each.texts[-1], 100)}"
+                + (f"\n    {one_line(each.before, 50)} -> {one_line(each.after, 50)}" if each.before else "")
+                for each in examples[:_EXAMPLES_IN_TERMINAL]
+            ]
+            if lines:
+                parts.append("\n".join([f"{kind.title()} ({len(lines)} of {self.comparison.kinds[kind]:,})", *lines]))
+        return printable("\n\n".join(parts))
+
+    def as_json(self) -> dict[str, Any]:
+        sides = {
+            role: {
+                "round": side.name,
+                "model": side.service.record.digest,
+                "engine": side.engine,
+                "failed": side.tally.failed,
+                "rows_a_second": side.rows_a_second,
+                "milliseconds_alone": side.milliseconds_alone,
+            }
+            for role, side in zip(("baseline", "candidate"), self.comparison.sides, strict=True)
+        }
+        return {
+            "format": SUMMARY_FORMAT,
+            **sides,
+            **_group_json(self.whole, self.differences),
+            **{kind: self.comparison.kinds[kind] for kind in (FIXED, BROKEN)},
+            "drift": {"mean": self.mean_drift, "most": self.comparison.drift_most},
+            "slices": {name: _group_json(group, found) for name, group, found in self.slices},
+            "examples": {kind: [each._asdict() for each in kept] for kind, kept in self.comparison.examples().items()},
+            "breaches": self.breaches(),
+        }
+
+
+def _interval(difference: Difference) -> str:
+    return f"{figure(difference.low, '+.4f')} to {figure(difference.high, '+.4f')}"
+
+
+def _figures(each: Difference) -> list[str]:
+    return [figure(each.before), figure(each.after), figure(each.change, "+.4f"), _interval(each)]
+
+
+def _group_json(group: Group, differences: list[Difference]) -> dict[str, Any]:
+    keys = ("before", "after", "change", "low", "high")
+    metrics = {json_key(each.metric): {key: json_number(getattr(each, key)) for key in keys} for each in differences}
+    return {"rows": group.rows, "labelled": group.pairs.total(), "changed": group.changed, "metrics": metrics}

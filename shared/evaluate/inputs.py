@@ -1,0 +1,25 @@
+"""Opening a file of texts for a mode, and choosing its scorer."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..archive.record import Record
+from ..pipelines import mode_named
+from ..pipelines.scorer import Columns, LabelledFile, Scorer
+from ..tables.columns import find_label, find_texts, names_in
+from ..tables.table import Table
+
+
+def open_table(mode_name: str, path: Path, flags: Columns, **options: str | None) -> tuple[Table, Columns]:
+    """This needs no model, so a wrong file is refused before a build or a load. `options` are `Table`'s."""
+    mode = mode_named(mode_name)
+    table = Table(path, [*names_in(mode.text_columns), *filter(None, (flags.text, flags.context))], **options)
+    texts = find_texts(table, mode.text_columns, flags)
+    # Beside one text, "score" is more often a rating or another model's output than the label.
+    choices = (["label"], mode.label_columns, ["score"] if texts.context else [])
+    return table, replace(texts, label=find_label(table, choices, flags.label, texts))
+
+
+def scorer_for(record: Record, table: Table, columns: Columns) -> Scorer:
+    labels = (row.cells.get(columns.label) for row in table) if columns.label else ()
+    return mode_named(record.mode).scorer(LabelledFile(record.interface, columns, table.columns, labels))

@@ -1,0 +1,104 @@
+"""An output file that a later run can finish.
+
+Beside it lies a progress file, which says what is being scored and how many bytes of the output are whole. A batch
+reaches the disk before the progress file counts it, so after a kill or a full disk the output is cut back to there.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ... import schema
+from ...errors import ConfigError, DataError
+from ...files import read_json_object, write_atomically
+from .tally import Tally
+from .writing import encoded
+
+PROGRESS_FORMAT = 1
+_START_AGAIN = "pass --overwrite to start it again, or choose another --out"
+
+
+class ResumableFile:
+    def __init__(self, path: Path, identity: Mapping[str, str]) -> None:
+        """`identity` has all that decides the output, keyed by words that complete "... changed"."""
+        self.tally = Tally()
+        self._path, self._progress, self._identity = path, _progress_path(path), dict(identity)
+        self._size, self._digest = 0, hashlib.sha256()
+
+    def resume(self) -> None:
+        try:
+            state = read_json_object(self._progress)
+            schema.check_format(state, PROGRESS_FORMAT)
+            changed = [key for key, value in self._identity.items() if state["identity"][key] != value]
+            self.tally, self._size, digest = Tally.from_state(state["tally"]), int(state["bytes"]), state["sha256"]
+        except (ConfigError, KeyError, TypeError, ValueError) as error:
+            raise DataError(f"{self._progress} cannot be read ({error}); {_START_AGAIN}") from None
+        if changed:
+            raise DataError(f"{self._path} is unfinished, and {' and '.join(changed)} changed since; {_START_AGAIN}")
+        with self._path.open("rb") as file:
+            while chunk := file.read(min(2**20, self._size - file.tell())):
+                self._digest.update(chunk)
+        if self._digest.hexdigest() != digest:
+            raise DataError(f"{self._path} is unfinished, and was edited since; {_START_AGAIN}")
+        os.truncate(self._path, self._size)
+
+    def start(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self._save()  # first, so that there is never an output of ours with no progress file
+
+    def append(self, text: str) -> None:
+        """Add the lines of the rows that `tally` has gained."""
+        data = encoded(text)
+        try:
+            with self._path.open("ab") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            self._size += len(data)
+            self._digest.update(data)
+            self._save()
+        except OSError as error:
+            raise DataError(
+                f"cannot write {self._path}: {error.strerror}. Fix that, and the same command goes on from here"
+            ) from None
+
+    def _save(self) -> None:
+        state: dict[str, Any] = {"format": PROGRESS_FORMAT, "identity": self._identity, "tally": self.tally.state()}
+        write_atomically(self._progress, json.dumps(state | {"bytes": self._size, "sha256": self._digest.hexdigest()}))
+
+
+def refuse_finished(path: Path, *, overwrite: bool) -> None:
+    if path.is_file() and path.stat().st_size and not (overwrite or _progress_path(path).exists()):
+        raise DataError(f"{path} exists; pass --overwrite to replace it, or choose another --out")
+
+
+@contextmanager
+def resumable(path: Path, identity: Mapping[str, str], *, overwrite: bool) -> Iterator[ResumableFile]:
+    """The file is finished if the block ends without an error."""
+    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise DataError(f"another roundserve is writing {path}; wait for it, or choose another --out") from None
+    try:
+        refuse_finished(path, overwrite=overwrite)
+        file = ResumableFile(path, identity)
+        if path.exists() and _progress_path(path).exists() and not overwrite:
+            file.resume()
+        else:
+            file.start()
+        yield file
+        _progress_path(path).unlink()
+    finally:
+        Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()
+
+
+def _progress_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.progress")

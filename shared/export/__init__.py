@@ -1,0 +1,1 @@
+"""Rounds as a folder that a container or a serverless platform runs."""

@@ -1,0 +1,88 @@
+"""Writes the exported folder: the round's archive unpacked, with the platform's handler in place of TorchServe's."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+from ..archive.record import Record, amend_record
+from ..archive.unpacking import unpack
+from ..build.rounds import build_selection
+from ..errors import ConfigError
+from ..project.project import Project, RoundFolder
+from . import requirements
+from .weights import spare_weights
+
+TEMPLATES = Path(__file__).with_name("templates")
+_HANDLER = "handler.py"
+# Lambda's images of older Pythons have a C library too old for today's onnxruntime and numpy.
+_LAMBDA_PYTHON = max((3, 12), sys.version_info[:2])
+
+
+@dataclass(frozen=True)
+class Platform:
+    templates: dict[str, str]
+    """By the name of the file that each becomes."""
+    pin: Callable[[Iterable[str]], list[str]]
+
+
+PLATFORMS = {
+    "lambda": Platform({_HANDLER: "lambda_handler.tmpl", "Dockerfile": "Dockerfile.tmpl"}, requirements.for_lambda),
+    "huggingface": Platform({_HANDLER: "huggingface_handler.tmpl"}, requirements.for_huggingface),
+}
+
+
+def export(round: RoundFolder, platform: Platform, out: Path, *, insights: bool = False) -> Record:
+    """Build the round if it has changed, and fill `out`, which must be new or empty."""
+    check_empty(out)
+    build_selection(Project(round.root), [round.name])
+    record = Record.load(round.archive)
+    if record.handler != "standard":
+        raise ConfigError(
+            f"{round.name} has code of its own in {round.directory / _HANDLER}, which only TorchServe runs; "
+            "export it with --for container, or export a round with the plain handler"
+        )
+    if insights and not record.interface.explains:
+        raise ConfigError(f"{round.name} gives no insights; leave out --insights")
+    lines = platform.pin(requirements.libraries(record, insights=insights))
+    with whole_or_empty(out):
+        _unpack(round.archive, out, keep_weights=insights)
+        (out / "requirements.txt").write_text("\n".join(lines) + "\n")
+        values = {"round": round.name, "python": ".".join(map(str, _LAMBDA_PYTHON))}
+        for name, template in platform.templates.items():
+            (out / name).write_text(Template((TEMPLATES / template).read_text()).substitute(values))
+    return record
+
+
+def _unpack(archive: Path, out: Path, *, keep_weights: bool) -> None:
+    record = unpack(archive, out)
+    shutil.rmtree(out / "MAR-INF")
+    spare = [] if keep_weights else spare_weights(record)
+    for name in ("model-config.yaml", *spare):
+        (out / name).unlink(missing_ok=True)
+    # The digest never covered a plain handler, so replies still name the same model.
+    unlisted = [_HANDLER, *spare * (record.format > 1)]  # older code allows for those, and says how to get them back
+    amend_record(out, files={name: value for name, value in record.files.items() if name not in unlisted})
+
+
+def check_empty(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise ConfigError(f"{out} exists and is not an empty folder; name another with --out, or remove it")
+
+
+@contextmanager
+def whole_or_empty(out: Path) -> Iterator[None]:
+    """Half an export could be deployed by mistake, and would stand in the way of the next attempt."""
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        for path in list(out.iterdir()):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        raise

@@ -1,0 +1,118 @@
+"""Slow requests beside fast ones, on TorchServe's continuous batching.
+
+TorchServe calls the handler in steps, each with the new requests and those still open. A slow
+request gets an empty chunk at each step until its reply is ready, so no step is long: small
+requests are answered in between, and the response timeout never trips.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from concurrent import futures
+from http import HTTPStatus
+from threading import Lock, Thread
+from typing import Any
+
+from ..archive.protocol import CONTENT_TYPE, Request, Response, Route
+from ..errors import Overloaded, TooLarge
+from ..models.cancellation import Cancelled
+from ..service import Service
+from ..service.queues import PendingResponse
+from ..service.wire import error_response
+
+# A step with nothing new waits for slow work, and a new request waits with it. But each step takes
+# CPU time from that work, and more for each open request, whose headers are sent again. So steps
+# are frequent only while small requests keep coming.
+_PAUSE_SECONDS = 0.004
+_PAUSE_SECONDS_WHEN_ALL_ARE_SLOW = 0.025
+_PAUSE_SECONDS_PER_OPEN_REQUEST = 0.002
+_QUIET_AFTER_SECONDS = 2
+_ABANDONED_AFTER_SECONDS = 3
+_LARGEST_REPLY = 2**27
+"""``max_response_size`` in config.properties. TorchServe kills a worker that sends more."""
+
+
+class ContinuousBatcher:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._open: dict[str, PendingResponse] = {}
+        self._stepping = Lock()
+        self._last_step = self._last_quick = time.monotonic()
+        Thread(target=self._expire, name="expiry", daemon=True).start()
+
+    def step(self, rows: list[dict[str, Any]], context: Any) -> list[bytes]:
+        with self._stepping:
+            try:
+                return self._step(rows, context)
+            finally:
+                self._last_step = time.monotonic()
+
+    def _expire(self) -> None:
+        """When the last open request's client hangs up, no step follows to tell of it."""
+        while True:
+            time.sleep(1)
+            with self._stepping:
+                if time.monotonic() - self._last_step > _ABANDONED_AFTER_SECONDS:
+                    for waiting in self._open.values():
+                        waiting.cancel()
+
+    def _step(self, rows: list[dict[str, Any]], context: Any) -> list[bytes]:
+        ids = [context.get_request_id(index) for index in range(len(rows))]
+        for gone in self._open.keys() - ids:  # TorchServe drops a request whose client hung up
+            self._open.pop(gone).cancel()
+        new = {key: read_request(rows[at], context, at) for at, key in enumerate(ids) if key not in self._open}
+        if new:
+            self._open.update(zip(new, self._service.submit(list(new.values())), strict=True))
+            if any(self._open[key].future.done() for key in new):
+                self._last_quick = time.monotonic()
+        else:
+            futures.wait([each.future for each in self._open.values()], self._pause(), futures.FIRST_COMPLETED)
+
+        bodies, context.stopping_criteria = [], []
+        for index, key in enumerate(ids):
+            if self._open[key].future.done():
+                response = _response_of(self._open.pop(key))
+                finished = None if key in new else True  # None makes a plain reply, not a last chunk
+            else:
+                response, finished = Response(200, b"", self._service.headers), False
+            bodies.append(write_response(response, context, index))
+            context.stopping_criteria.append(_always(finished))
+        return bodies
+
+    def _pause(self) -> float:
+        is_quiet = time.monotonic() - self._last_quick > _QUIET_AFTER_SECONDS
+        base = _PAUSE_SECONDS_WHEN_ALL_ARE_SLOW if is_quiet else _PAUSE_SECONDS
+        return base + _PAUSE_SECONDS_PER_OPEN_REQUEST * len(self._open)
+
+
+def read_request(row: dict[str, Any], context: Any, index: int) -> Request:
+    headers = context.get_all_request_header(index)
+    content_type = next((value for name, value in headers.items() if name.lower() == "content-type"), "")
+    body = row.get("body", b"")
+    if not isinstance(body, bytes | bytearray):  # a configuration without decode_input_request=false
+        is_text = isinstance(body, str) and not content_type.startswith(CONTENT_TYPE)
+        body = (body if is_text else json.dumps(body)).encode()
+    route = Route(explain=headers.get("explain") == "True", path=headers.get("url_path", ""))
+    return Request(bytes(body), content_type if isinstance(content_type, str) else "", route)
+
+
+def write_response(response: Response, context: Any, index: int) -> bytes:
+    context.set_response_status(response.status, HTTPStatus(response.status).phrase, index)
+    context.set_response_content_type(index, CONTENT_TYPE)
+    for name, value in response.headers.items():
+        context.set_response_header(index, name, value)
+    return response.body
+
+
+def _response_of(waiting: PendingResponse) -> Response:
+    try:
+        response = waiting.future.result()
+    except (Cancelled, futures.CancelledError):  # it expired while TorchServe was only stalled
+        return error_response(Overloaded("the server stalled and dropped this request; send it again"))
+    if len(response.body) > _LARGEST_REPLY:
+        return error_response(TooLarge(f"the reply would pass {_LARGEST_REPLY:,} bytes; send fewer texts"))
+    return response
+
+
+def _always(finished: bool | None) -> Callable[[bytes], bool | None]:
+    return lambda _: finished

@@ -1,0 +1,210 @@
+"""Writing a new round's folder. What it does not carry over as it was, it says."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import schema
+from ..archive.record import MAIN_PART, Record
+from ..config import CONFIG_FILE, CONFIG_FORMAT, RoundConfig
+from ..errors import ArchiveError, BuildError, ConfigError
+from ..files import read_json_object, write_json
+from ..models.engines import engines_with
+from ..models.families import token_limit
+from ..pipelines import mode_named
+from ..pipelines.sequence_classification.labels import Labels
+from ..project.lock import LOCK_FILE
+from ..project.project import TASK_NAME, Project, RoundFolder
+from ..terminal import printable, say
+from .saved_model import SavedModel, portable_name
+
+_DOCUMENTS_FILE = "documents.jsonl"
+_HANDLER = '''\
+from shared import RoundHandler
+
+
+class Handler(RoundHandler):
+    """Override `preprocess`, `inference` or `postprocess` for behaviour of this round's own."""
+'''
+_OF_ONE_CHECKPOINT = ("revision", "do_lower_case", "num_labels")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    """How the new round differs from the one that it starts from."""
+
+    model: str | None = None
+    mode: str | None = None
+    labels: list[str] | None = None
+    engine: str | None = None
+    precision: str | None = None
+    documents: Path | None = None
+
+
+def new_round(project: Project, task: str, changes: Changes, base: str | None = None) -> RoundFolder:
+    """Start from the round `base`, such as ``r1``, or else the last. The folder appears whole or not at all."""
+    if not TASK_NAME.fullmatch(task):
+        raise ConfigError(f"name a task, with lower-case letters, digits, - and _, as in sentiment; not {task!r}")
+    earlier = [each for each in project.rounds() if each.task == task]
+    last = project.round(f"{task}/{base.removeprefix(f'{task}/')}") if base else max(earlier, default=None)
+    round = RoundFolder(task, earlier[-1].number + 1 if earlier else 1, project.root)
+    values: dict[str, Any] = {"format": CONFIG_FORMAT, "my_task_id": _free_task_id(project), "my_round_id": 0}
+    if last:
+        last.config()  # names the file at fault
+        values = read_json_object(last.directory / CONFIG_FILE)
+    values["my_round_id"] = round.number
+
+    if changes.model:
+        model = SavedModel.find(changes.model, round)
+        values = _with_model(values, model, changes, last)
+        round = RoundFolder(task, int(values["my_round_id"]), project.root)
+        for other in earlier:
+            _warn_if_shared(other, model)
+    elif not last:
+        raise ConfigError(f"there is no task {task!r} yet; to start it, name its checkpoint with --model")
+    elif changes.mode or changes.labels:
+        raise ConfigError("--mode and --labels describe a checkpoint; name it with --model")
+    values = _with_engine(values, changes)
+    mode = mode_named(values["mode"])
+    if changes.documents and not mode.read_documents:
+        raise ConfigError(f"--documents is for entity linking, and {task} has the mode {values['mode']}")
+    if mode.read_documents and not (changes.documents or last):
+        raise ConfigError("entity linking needs the entities to link to; name their file with --documents")
+    if changes.documents and mode.read_documents:
+        mode.read_documents(changes.documents)  # a round that cannot be built could be the next that is served
+        values["documents"] = _DOCUMENTS_FILE
+    RoundConfig.from_json(values).read_mode_keys(mode.pipeline.settings_type)
+    _write(round, values, last, changes.documents)
+    return round
+
+
+def _free_task_id(project: Project) -> int:
+    taken = [0]
+    for round in project.rounds():
+        with suppress(ConfigError):
+            taken.append(round.config().my_task_id)
+    return max(taken) + 1
+
+
+def _with_model(old: dict[str, Any], model: SavedModel, changes: Changes, last: RoundFolder | None) -> dict[str, Any]:
+    own = _own_settings(model, old, last)
+    mode = changes.mode or own.get("mode") or _mode_for(model, old.get("mode"))
+    values = {key: value for key, value in old.items() if key not in _OF_ONE_CHECKPOINT}
+    known = [*schema.keys_of(RoundConfig), *schema.keys_of(mode_named(mode).pipeline.settings_type)]
+    if mode != old.get("mode"):
+        values = {key: value for key, value in values.items() if key in known}
+    length = int(values.get("max_length") or 0)
+    if length and (not mode_named(mode).keeps_max_length or length > (token_limit(model.config) or length)):
+        del values["max_length"]
+        say("Leaving 'max_length' to the checkpoint")
+    if "labels" in known and not (changes.labels or own.get("labels")):
+        values["labels"] = _labels_that_fit(values.get("labels") or _built_labels(last), model)
+        if values["labels"] is None:
+            del values["labels"]
+    values |= own | {"model_name": model.name, "mode": mode}
+    if changes.labels:
+        values["labels"] = Labels.match(changes.labels, model.labels).names
+    return values
+
+
+def _own_settings(model: SavedModel, old: dict[str, Any], last: RoundFolder | None) -> dict[str, Any]:
+    """A ``setup_config.json`` beside the weights, as Dynabench keeps one, less the ids that would clash here."""
+    path = model.directory / CONFIG_FILE
+    if not path.is_file():
+        return {}
+    config, own = RoundConfig.load(path), read_json_object(path)
+    say(f"Taking the settings in {path}, with 'model_name' set to that checkpoint")
+    if last and config.my_task_id != int(old["my_task_id"]):
+        say(f"Keeping the task's id {old['my_task_id']}, not that file's {config.my_task_id}")
+        del own["my_task_id"]
+    if last and RoundFolder(last.task, config.my_round_id, last.root).directory.exists():
+        say(f"{last.task}/r{config.my_round_id} exists, so this round is r{old['my_round_id']}")
+        del own["my_round_id"]
+    if "signature" not in own | old:
+        say('To sign for a deployed Dynabench, add "signature": "dynabench-sha1"')
+    return own
+
+
+def _mode_for(model: SavedModel, old: str | None) -> str:
+    if old and (old in model.modes or not model.modes):
+        return old
+    described = printable(f"{model.name} is a {model.architecture}")
+    if old:
+        raise ConfigError(f"{described} and this task's mode is {old}; start another task, or pass --mode")
+    if not model.modes:
+        raise ConfigError(f"{described}, which fits no mode. Fine-tune it first, or pass --mode.")
+    return model.modes[0]
+
+
+def _built_labels(round: RoundFolder | None) -> list[str] | None:
+    """The order that clients know, where only the old checkpoint stated it."""
+    with suppress(ArchiveError, KeyError):
+        return Record.load(round.archive).models[MAIN_PART].labels if round else None
+    return None
+
+
+def _labels_that_fit(old: list[str] | None, model: SavedModel) -> list[str] | None:
+    unnamed = model.labels == [f"LABEL_{index}" for index in range(len(model.labels))]
+    try:
+        Labels.match(old, model.labels)
+    except BuildError:
+        say(f"The labels change from {old} to the checkpoint's {model.labels}; tell this task's clients")
+        old = None
+    if unnamed and old:
+        say(f"The checkpoint's labels have no names, so they are taken as {old} in that order; --labels changes that")
+    elif unnamed:
+        say("The checkpoint's labels have no names; list them in order under 'labels'")
+    return old
+
+
+def _warn_if_shared(other: RoundFolder, model: SavedModel) -> None:
+    with suppress(ConfigError):
+        if (folder := other.locate(other.config().model_name)) and folder.samefile(model.directory):
+            say(f"{other.name} reads the same folder, and changes with it. Keep a folder for each training run.")
+
+
+def _with_engine(old: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    chosen = {"save_mode": changes.engine, "precision": changes.precision}
+    values = old | {key: value for key, value in chosen.items() if value}
+    engine, precision = values.get("save_mode", RoundConfig.save_mode), values.get("precision", RoundConfig.precision)
+    if engine not in engines_with(precision):
+        if changes.precision:
+            raise ConfigError(f"{precision} needs --engine {' or '.join(engines_with(precision))}, not {engine}")
+        say(f"The precision goes back to fp32, because {engine} has no {precision}")
+        values["precision"] = "fp32"
+    return values
+
+
+def _write(round: RoundFolder, values: dict[str, Any], last: RoundFolder | None, documents: Path | None) -> None:
+    # A hidden folder is no task, so a failure leaves none behind.
+    with tempfile.TemporaryDirectory(dir=round.root / "tasks", prefix=".") as scratch:
+        draft = Path(scratch) / round.version
+        draft.mkdir()
+        if last:
+            shutil.copytree(
+                last.directory, draft, ignore=_not_copied, copy_function=shutil.copyfile, dirs_exist_ok=True
+            )
+            for key, value in values.items():
+                if isinstance(value, str) and _is_checkpoint(last.directory / value) and not (draft / value).exists():
+                    values[key] = portable_name(last.directory / value, round.root)
+        if not (draft / "handler.py").exists():
+            (draft / "handler.py").write_text(_HANDLER)
+        if documents:
+            shutil.copyfile(documents, draft / _DOCUMENTS_FILE)
+        write_json(draft / CONFIG_FILE, values)
+        round.directory.parent.mkdir(exist_ok=True)
+        draft.rename(round.directory)
+
+
+def _not_copied(directory: str, names: list[str]) -> list[str]:
+    """A checkpoint inside a round's folder is pointed to, not doubled."""
+    return [name for name in names if name in ("__pycache__", LOCK_FILE) or _is_checkpoint(Path(directory) / name)]
+
+
+def _is_checkpoint(path: Path) -> bool:
+    with suppress(OSError, ValueError):  # a setting, such as a prompt, need not be a possible path
+        return (path / "config.json").is_file() or any(path.glob("*.onnx"))
+    return False

@@ -1,0 +1,78 @@
+"""What a checkpoint's small files say about it. Nothing here loads the weights, or transformers."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any, Self
+
+from ..build.sources.fetch import fetch
+from ..errors import ConfigError
+from ..files import read_json_object
+from ..pipelines import MODES, mode_named
+from ..project.project import RoundFolder
+from ..terminal import say
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    name: str
+    """As ``model_name`` should give it."""
+    directory: Path
+    config: dict[str, Any]
+
+    @classmethod
+    def find(cls, source: str, round: RoundFolder) -> Self:
+        """`source` is a folder as typed at the command line, or a name on the hub."""
+        path = Path(source).expanduser()
+        directory = fetch(str(path.absolute()) if path.exists() else source, round, None).directory
+        if path.exists() or round.locate(source):
+            directory = _within_trainer_output(directory)
+            source = portable_name(directory, round.root)
+        if not (directory / "config.json").is_file():
+            raise ConfigError(f"{directory} has no config.json; name the folder that save_pretrained or Trainer wrote")
+        return cls(source, directory, read_json_object(directory / "config.json"))
+
+    @property
+    def architecture(self) -> str:
+        return str(next(iter(self.config.get("architectures") or []), "model of unstated architecture"))
+
+    @property
+    def labels(self) -> list[str]:
+        """transformers leaves its default names out of the file."""
+        if names := self.config.get("id2label"):
+            if not isinstance(names, dict) or not all(map(str.isdecimal, names)):
+                raise ConfigError(f"'id2label' in {self.directory / 'config.json'} must map 0, 1, ... to names")
+            return [str(names[index]) for index in sorted(names, key=int)]
+        return [f"LABEL_{index}" for index in range(self.config.get("num_labels", 2))]
+
+    @property
+    def modes(self) -> list[str]:
+        """Those that its head can serve, the likeliest first; none if that cannot be told."""
+        modes = {name: mode_named(name) for name in MODES}
+        found = [name for name, mode in modes.items() if self.architecture.endswith(mode.architecture)]
+        found.sort(key=lambda name: modes[name].typical_label not in [each.casefold() for each in self.labels])
+        return found or ["embedding"] * (self.directory / "modules.json").is_file()
+
+
+def portable_name(path: Path, root: Path) -> str:
+    """Relative if it lies in the project, which may move. The ``./`` keeps it from reading as a hub name."""
+    path, root = path.resolve(), root.resolve()
+    return f"./{path.relative_to(root).as_posix()}" if path.is_relative_to(root) else str(path)
+
+
+def _within_trainer_output(directory: Path) -> Path:
+    """The final model if it was saved; else the checkpoint that Trainer found best; else the last."""
+    steps = [each for each in directory.iterdir() if re.fullmatch(r"checkpoint-[0-9]+", each.name) and _is_whole(each)]
+    if _is_whole(directory) or not steps:
+        return directory
+    last = max(steps, key=lambda each: int(each.name.removeprefix("checkpoint-")))
+    state = last / "trainer_state.json"
+    named = read_json_object(state).get("best_model_checkpoint") if state.is_file() else None
+    best = directory / PureWindowsPath(named or "").name  # a path on the training machine, with either slash
+    say(f"Taking {best.name}, which Trainer found best" if best in steps else f"Taking {last.name}, the last saved")
+    return best if best in steps else last
+
+
+def _is_whole(directory: Path) -> bool:
+    weights = [*directory.glob("model*.safetensors"), *directory.glob("pytorch_model*.bin")]
+    return bool(weights) and (directory / "config.json").is_file()

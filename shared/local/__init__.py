@@ -1,0 +1,1 @@
+"""Opening an archive in this process, with no server."""

@@ -1,0 +1,45 @@
+"""How many threads a worker should use. More threads than CPUs is many times slower, not faster."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import ConfigError
+
+_VARIABLES = ("TORCH_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+def threads_per_worker(workers: int = 1, *, root: Path = Path("/")) -> int:
+    """What the operator set, or else an equal share of the CPUs that affinity and the cgroup allow."""
+    for name in _VARIABLES:
+        if value := os.environ.get(name, "").strip():
+            outermost = value.split(",")[0]  # OpenMP allows a list, one count per level of nesting
+            if not outermost.isdecimal() or int(outermost) < 1:
+                raise ConfigError(f"{name} must be a whole number from 1 up, not {value!r}")
+            return int(outermost)
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min([visible, *_quotas(root)]) / workers))
+
+
+def _quotas(root: Path) -> Iterator[float]:
+    """The CPU quota of this process's cgroup and of each one above it, in cgroup v2 and v1."""
+    mount = root / "sys/fs/cgroup"
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for level in (group, *group.parents):
+            if not controllers:
+                numbers = _read(mount / level / "cpu.max").split()
+            elif "cpu" in controllers.split(","):
+                numbers = [_read(mount / "cpu" / level / f"cpu.cfs_{part}_us") for part in ("quota", "period")]
+            else:
+                break
+            if len(numbers) == 2 and all(number.isdecimal() for number in numbers):
+                yield int(numbers[0]) / int(numbers[1])
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,116 @@
+"""PyTorch, eager or traced, on the CPU or on a GPU."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..spec import REMAINDER_FILE, Hardware, Head, ModelSpec
+from ..tokens import Floats, Tokens
+from .base import Engine
+from .batching import pad, unpad
+
+AUTO_CLASSES = {
+    Head.SEQUENCE: "AutoModelForSequenceClassification",
+    Head.TOKEN: "AutoModelForTokenClassification",
+    Head.SPAN: "AutoModelForQuestionAnswering",
+    Head.HIDDEN: "AutoModel",
+    Head.FIRST_HIDDEN: "AutoModel",
+}
+
+
+def load_pretrained(directory: Path, head: Head, **options: Any) -> Any:
+    """A transformers model in fp32, from local files, running none of the checkpoint's own code."""
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    return getattr(transformers, AUTO_CLASSES[head]).from_pretrained(
+        directory,
+        dtype=torch.float32,
+        local_files_only=True,
+        trust_remote_code=False,
+        weights_only=True,
+        **options,
+    )
+
+
+def load_archived(directory: Path, head: Head) -> Any:
+    """The transformers model of an archive, whichever way its weights are stored."""
+    if not (directory / REMAINDER_FILE).is_file():
+        return load_pretrained(directory, head)
+    import transformers
+
+    from .weights import read_weights
+
+    transformers.logging.disable_progress_bar()
+    config = transformers.AutoConfig.from_pretrained(directory, local_files_only=True, trust_remote_code=False)
+    kind = getattr(transformers, config.architectures[0])
+    return kind.from_pretrained(None, config=config, state_dict=read_weights(directory), dtype=torch.float32)
+
+
+class HeadOutput(torch.nn.Module):
+    """A transformers model with positional inputs and one output tensor, as exporters want it."""
+
+    def __init__(self, model: torch.nn.Module, spec: ModelSpec) -> None:
+        super().__init__()
+        self.model = model
+        self.spec = spec
+        self.eval()
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor) -> Any:
+        segments = {"token_type_ids": token_type_ids} if self.spec.uses_segments else {}
+        output = self.model(input_ids=input_ids, attention_mask=attention_mask, return_dict=True, **segments)
+        if self.spec.head is Head.SPAN:
+            return torch.stack([output.start_logits, output.end_logits], dim=2)
+        if self.spec.head is Head.FIRST_HIDDEN:
+            return output.last_hidden_state[:, 0]
+        return output.last_hidden_state if self.spec.head is Head.HIDDEN else output.logits
+
+
+def open_eager(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
+    return TorchEngine(HeadOutput(load_archived(path.parent, spec.head), spec), spec, hardware)
+
+
+def open_traced(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
+    return TorchEngine(load_traced(path, hardware.device), spec, hardware)
+
+
+def load_traced(path: Path, device: str) -> torch.nn.Module:
+    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated, which its users know
+        module: torch.nn.Module = torch.jit.load(str(path), map_location=device)
+    retarget(module, device)
+    return module
+
+
+def retarget(module: torch.nn.Module, device: str) -> None:
+    """Tracing wrote "cpu" wherever the model makes a tensor, and ``map_location`` moves only weights."""
+    for part in module.modules():
+        scripted: Any = part._c
+        for method in scripted._method_names():
+            for node in scripted._get_method(method).graph.findAllNodes("prim::Constant"):
+                if node.output().type().kind() == "DeviceObjType":
+                    node.s_("value", device)
+
+
+def claim(hardware: Hardware) -> None:
+    torch.set_num_threads(hardware.threads)
+    # TorchServe's BaseHandler turns TF32 on, which would move scores past the build's tolerance.
+    torch.set_float32_matmul_precision("highest")
+
+
+class TorchEngine(Engine):
+    def __init__(self, module: torch.nn.Module, spec: ModelSpec, hardware: Hardware) -> None:
+        claim(hardware)
+        self._module = module.to(hardware.device)
+        self._spec = spec
+        self._device = hardware.device
+        if hardware.device != "cpu":
+            self.token_budget, self.max_padding = 16_384, 0.5  # a GPU would rather pad than wait
+
+    def run_batch(self, batch: Sequence[Tokens]) -> list[Floats]:
+        inputs = [torch.from_numpy(array).to(self._device) for array in pad(batch, self._spec.pad_id).values()]
+        # TorchScript's optimiser would compile again for each new shape.
+        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+            return unpad(self._module(*inputs).cpu().numpy(), batch, self._spec.head)

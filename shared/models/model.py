@@ -1,0 +1,83 @@
+"""One model of an archive: its tokenizer, its engine and, once asked for, its explainer."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..errors import ArchiveError, InternalError, InvalidField
+from .engines import ENGINES, PRECISIONS
+from .engines.base import Engine
+from .spec import PYTORCH_FILES, TOKENIZER_FILE, Hardware, ModelSpec
+from .tokenizer import Tokenizer
+from .tokens import Floats, Tokens
+
+if TYPE_CHECKING:
+    from .insights.explainer import Explainer
+
+INSIGHT_LIBRARIES = ("captum", "torch", "transformers")
+PROBES_FILE = "probes.npz"
+
+
+class Model:
+    def __init__(self, directory: Path, spec: ModelSpec, hardware: Hardware) -> None:
+        self.spec = spec
+        self.tokenizer = Tokenizer(directory / TOKENIZER_FILE, spec.max_length)
+        kind = ENGINES[spec.engine]
+        self.engine: Engine = resolve_name(f"{__package__}.engines.{kind.opener}")(
+            directory / kind.file, spec, hardware
+        )
+        self._directory = directory
+        self._hardware = hardware
+
+    def run(self, inputs: Sequence[Tokens]) -> list[Floats]:
+        """One array per input, shaped as the `Head` says. It does not depend on the other inputs."""
+        outputs = self.engine.run(inputs)
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise InternalError("the model gave NaN or infinity")
+        return outputs
+
+    def require_explainer(self) -> None:
+        """Refuse an insight request that could not be answered, while its status can still be set."""
+        if not any((self._directory / name).is_file() for name in PYTORCH_FILES):
+            raise InvalidField(
+                '"insight" needs PyTorch weights and this round has none; build it from a transformers checkpoint, '
+                "and if you export it, add --insights"
+            )
+        if lacking := [name for name in INSIGHT_LIBRARIES if not find_spec(name)]:
+            raise InvalidField(
+                f'"insight" needs {", ".join(lacking)}, which this deployment lacks; export with --insights'
+            )
+
+    @cached_property
+    def explainer(self) -> "Explainer":
+        """It has its own copy of the weights, because Captum's hooks alter a model while they run."""
+        from .engines.torch import claim, load_archived
+        from .insights.explainer import Explainer
+
+        claim(self._hardware)
+        weights = load_archived(self._directory, self.spec.head).to(self._hardware.device)
+        return Explainer(weights, pad_id=self.spec.pad_id, uses_segments=self.spec.uses_segments)
+
+    def store_probes(self, texts: Sequence[str]) -> None:
+        np.savez(self._directory / PROBES_FILE, texts=np.array(texts), outputs=self._probe(texts))
+
+    def replay_probes(self) -> None:
+        """Refuse to serve where the answers differ from the build's. This also warms the engine up."""
+        with np.load(self._directory / PROBES_FILE) as probes:
+            expected, found = probes["outputs"], self._probe(probes["texts"].tolist())
+        drift = np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1e-6)
+        if not drift <= PRECISIONS[self.spec.precision]:
+            raise ArchiveError(
+                f"this machine gives other answers than the one that built the archive: {self.spec.source} "
+                f"({self.spec.engine}, {self.spec.precision}) is off by {drift:.1%}. "
+                "Delete the archive, and build it here."
+            )
+
+    def _probe(self, texts: Sequence[str]) -> Floats:
+        outputs = self.engine.run([self.tokenizer.encode(text) for text in texts])
+        return np.concatenate([output.ravel() for output in outputs])

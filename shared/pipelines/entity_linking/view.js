@@ -1,0 +1,41 @@
+// Entity linking: each mention marked inline with the entity that it names.
+
+import { h } from "./dom.js";
+import { passage } from "./passage.js";
+
+const NO_ENTITY = "--NME--";
+
+export default {
+  challenge: "Link the names in a text",
+  fields: [{ name: "text", title: "Text", rows: 3 }],
+  empty: "People, places and organisations will be marked in your text here.",
+  // A round may count words unless told otherwise.
+  request: ({ text }) => ({ text, annotation_type: "char" }),
+  examples: () => [
+    { text: "Marie Curie left Warsaw for Paris. Curie later won the Nobel Prize twice." },
+    { text: "Jordan scored 40 points for the Bulls before flying from Chicago to Washington." },
+  ],
+  drawnFrom: "spans",
+  view,
+};
+
+function view({ request, reply }) {
+  const mentions = reply.spans.map(([start, end, label]) => ({ start, end, label }));
+  const linked = new Set(mentions.map(({ label }) => label).filter((label) => label !== NO_ENTITY));
+  const definitions = Array.from(linked, (label) => {
+    const entity = reply.candidates.span.find(({ text }) => text === label);
+    return [h("dt", {}, label), h("dd", {}, entity?.metadata?.definition)];
+  });
+  return [
+    passage(request.text, mentions, mention),
+    !mentions.length && h("p.hint", {}, "The model found no names in this text."),
+    linked.size > 0 && h("dl.entities", {}, definitions),
+  ];
+}
+
+/** CSS draws the entity's name, so that a copy of the passage is the text as typed. */
+function mention(text, { label }) {
+  const element = h(label === NO_ENTITY ? "mark.entity.unlinked" : "mark.entity", {}, text);
+  if (label !== text) element.dataset.entity = label === NO_ENTITY ? "not linked" : label;
+  return element;
+}

@@ -1,0 +1,121 @@
+"""Reads a passage in windows, each beside the question, and gives the best answer in any of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ... import dynabench, fields
+from ...errors import InvalidField
+from ...models.insights.attribution import DEFAULT_TOLERANCE
+from ...models.insights.words import token_words, word_spans
+from ...models.spec import Head
+from ...models.tokens import Floats, Tokens
+from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
+from ...schema import bounded
+from ..base import Builder, Job, Pipeline, Reply, Round, run_together
+from . import squad
+from .answers import PASSAGE, Answer, best_answer
+
+
+@dataclass(frozen=True)
+class Settings:
+    allow_no_answer: bool = False
+    max_answer_tokens: int = bounded(30, least=1)
+    window_overlap: float = bounded(DEFAULT_OVERLAP, least=0, most=MOST_OVERLAP)
+
+
+@dataclass(kw_only=True)
+class QuestionJob(Job):
+    texts: dict[str, str]
+    """The question and then the passage, by the name of the request's field."""
+    accepted: list[str]
+    """The answers to evaluate against; empty if the request gave none."""
+    steps: int | None = None
+    explain_end: bool = False
+
+
+class QuestionAnswering(Pipeline[Settings, QuestionJob]):
+    settings_type = Settings
+    signs = True
+    takes_plain_text = False
+    example: ClassVar[Mapping[str, Any]] = {
+        "context": "The key is in the shed.",
+        "hypothesis": "Where is the key?",
+        "insight": False,
+    }
+
+    @classmethod
+    def build(cls, builder: Builder, settings: Settings) -> None:
+        builder.add_model(builder.config.model_name, Head.SPAN, pairs=True)
+
+    def __init__(self, round: Round) -> None:
+        super().__init__(round)
+        self.model = round.open_model()
+
+    def parse(self, body: Any, insight: bool) -> QuestionJob:
+        names = [fields.name_used(body if isinstance(body, dict) else {}, "hypothesis", "question"), "context"]
+        fields.check_fields(body, names)
+        fields.parameters(body, ())
+        texts = {name: fields.text(body[name], name, self.limits.characters) for name in names}
+        accepted = self._accepted_answers(body.get("answer"))
+        job = QuestionJob(inputs=self._windows(*texts.values()), texts=texts, accepted=accepted)
+        job.signed, job.insight = not insight, insight
+        if insight:
+            self.model.require_explainer()
+            job.steps = fields.count(body, "steps", self.limits.insight_steps)
+            job.explain_end = fields.flag(body, "compute_end_importances")
+        return job
+
+    def _accepted_answers(self, value: Any) -> list[str]:
+        if isinstance(value, list):
+            named = {f"answer[{at}]": each for at, each in enumerate(fields.items(value, "answer", self.limits.texts))}
+        else:
+            named = {} if value is None else {"answer": value}
+        return [fields.text(each, name, self.limits.characters, may_be_blank=True) for name, each in named.items()]
+
+    def _windows(self, question: str, passage: str) -> list[Tokens]:
+        asked, pieces = self.model.tokenizer.split([question, passage])
+        self.check_token_count(len(asked) + len(pieces))
+        if not any(passage[start:end].strip() for start, end in pieces.offsets):
+            raise InvalidField('"context" has only characters that the model drops; send some text')
+        return in_windows(self.model.tokenizer, [asked, pieces], PASSAGE, self.settings.window_overlap)
+
+    def predict(self, jobs: Sequence[QuestionJob]) -> list[Reply]:
+        return [
+            self._reply(job, self._answer(job, logits))
+            for job, logits in zip(jobs, run_together(self.model, jobs), strict=True)
+        ]
+
+    def _answer(self, job: QuestionJob, logits: list[Floats]) -> Answer:
+        longest, may_abstain = self.settings.max_answer_tokens, self.settings.allow_no_answer
+        return best_answer(job.texts["context"], job.inputs, logits, longest=longest, may_abstain=may_abstain)
+
+    def _reply(self, job: QuestionJob, answer: Answer) -> dict[str, Any]:
+        start, end = answer.bounds(job.texts["context"])
+        text = job.texts["context"][start:end]
+        prob = dynabench.off_the_ends(answer.prob) if self.config.signature == dynabench.SCHEME else answer.prob
+        reply = {"text": text, "start": start, "end": end, "prob": prob, "truncated": answer.window.truncated}
+        return reply | squad.evaluate(text, job.accepted) if job.accepted else reply
+
+    def explain(self, job: QuestionJob) -> Reply:
+        answer = self._answer(job, self.model.run(job.inputs))
+        tokens, texts, names = answer.window, list(job.texts.values()), list(job.texts)
+        targets = {"start_logits": answer.first} | ({"end_logits": answer.last} if job.explain_end else {})
+        tolerance = self.config.insight_tolerance or DEFAULT_TOLERANCE
+        found = [
+            self.model.explainer.explain(tokens, position, output=output, steps=job.steps, tolerance=tolerance)
+            for output, position in targets.items()
+        ]
+        of_start, of_end = found[0].importances, found[1].importances if job.explain_end else []
+        return {
+            "words": token_words(tokens, texts, self.model.tokenizer.special_names),
+            "start_importances": of_start,
+            "end_importances": of_end,
+            "spans": word_spans(tokens, texts, names, of_start),
+            "end_spans": word_spans(tokens, texts, names, of_end) if of_end else [],
+            "window": extent(tokens, PASSAGE, names),
+            "steps": max(each.steps for each in found),
+            "delta": max(each.delta for each in found),
+            "converged": all(each.converged for each in found),
+            **self._reply(job, answer),
+        }

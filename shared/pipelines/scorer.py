@@ -1,0 +1,180 @@
+"""The contract of a scorer: all that `score` and `compare` need to know about one kind of task."""
+
+import json
+import math
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from ..archive.record import Interface
+from ..errors import DataError
+from .activations import Doubles
+from .metrics import Metrics, Outcome, correlations
+
+
+class TextColumns(NamedTuple):
+    """Names that a file's columns of texts may have."""
+
+    text: tuple[str, ...]
+    context: tuple[str, ...] = ()
+
+
+SINGLES = (
+    TextColumns(("text",)),
+    TextColumns(("hypothesis", "statement", "sentence")),
+    TextColumns(("review", "review_text", "comment", "comment_text", "tweet", "message", "content", "body", "input")),
+)
+PAIRS = (TextColumns(("text_pair",), ("text",)), TextColumns(("sentence2", "text2"), ("sentence1", "text1")))
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns in use. As the user's flags, any of them may be missing."""
+
+    text: str | None = None
+    context: str | None = None
+    """The premise, the passage, or the first text of a pair."""
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class LabelledFile:
+    """A file to score, and the round that will score it."""
+
+    interface: Interface
+    columns: Columns
+    all_columns: list[str]
+    labels: Iterable[Any]
+    """The cells of the label column, read when they are asked for."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    cells: dict[str, Any]
+    """What is added to the row."""
+    shown: str
+    """The answer in a few words."""
+    values: Sequence[float] = ()
+    """The numbers whose drift between two rounds is measured."""
+    truncated: bool | None = None
+    """None where the reply does not say."""
+    passed: Sequence[bool] = ()
+    """For a classifier, whether each label reached its threshold."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A prediction held against the row's label."""
+
+    outcome: Outcome
+    truth: str
+    merit: float | None = None
+    """A row is fixed if this rises from one round to the next. None where no single row is right or wrong."""
+    cells: dict[str, Any] = field(default_factory=dict)
+
+
+class Scorer(ABC):
+    prediction_columns: Sequence[str]
+    verdict_columns: ClassVar[Sequence[str]] = ()
+    plotted_name: str | None = None
+    """What `plotted` gives. None if no one number from 0 to 1 sums a prediction up."""
+    drift_name: ClassVar[str] = "largest change in a probability"
+    change_name: ClassVar[str] = "another answer"
+    """Completes "... rows get"."""
+
+    def __init__(self, file: LabelledFile) -> None:
+        self.columns = file.columns
+        self.labelled = file.columns.label is not None
+
+    @abstractmethod
+    def request(self, texts: list[str]) -> Any:
+        """The body that a client would send for one row."""
+
+    @abstractmethod
+    def read(self, reply: Any) -> Prediction: ...
+
+    @abstractmethod
+    def judge(self, label: Any, prediction: Prediction) -> Verdict:
+        """Raises `DataError` for a label that it cannot read."""
+
+    @abstractmethod
+    def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics: ...
+
+    def label_in(self, cells: Mapping[str, Any]) -> Any:
+        """None for a row that has no label."""
+        value = cells.get(self.columns.label) if self.columns.label else None
+        return None if value != value or not as_text(value).strip() else value
+
+    def details(self, outcomes: Doubles, counts: Doubles) -> dict[str, list[list[str]]]:
+        """Tables beyond the metrics, by title. The first row of each is its header."""
+        return {}
+
+    def drift(self, first: Prediction, second: Prediction) -> float:
+        changes = (abs(a - b) for a, b in zip(first.values, second.values, strict=True))
+        return max(changes, default=float(first.shown != second.shown))
+
+    def plotted(self, first: Prediction, second: Prediction) -> tuple[float, float]:
+        return first.values[-1], second.values[-1]
+
+    def changed(self, first: Prediction, second: Prediction) -> bool:
+        return first.shown != second.shown
+
+
+class Graded(Scorer):
+    """The prediction is a number, judged by how well it follows the labels' scores."""
+
+    drift_name = "change in the score"
+    change_name = "a score that differs by over 0.05"
+
+    def judge(self, label: Any, prediction: Prediction) -> Verdict:
+        true = number_in(label)
+        if true is None:
+            raise bad_label(label, "a number such as 4.5")
+        # Rounding bounds the number of distinct outcomes, and with it the memory.
+        return Verdict((true, round(prediction.values[0], 4)), as_text(label))
+
+    def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
+        return correlations(outcomes, counts)
+
+    def changed(self, first: Prediction, second: Prediction) -> bool:
+        return self.drift(first, second) > 0.05
+
+
+def folded(name: str) -> str:
+    """The form in which names are matched, so that ``Text Pair`` is ``text_pair``."""
+    return re.sub(r"(?<=\w)[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold().strip())
+
+
+def one_line(text: str, most: int | None = None) -> str:
+    text = " ".join(text.split())
+    return text if most is None or len(text) <= most else text[: most - 3] + "..."
+
+
+def as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def unpacked(label: Any) -> Any:
+    """A list or object that a CSV cell holds as JSON; anything else as it is."""
+    if isinstance(label, str) and label.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(label)
+    return label
+
+
+def number_in(label: Any) -> float | None:
+    try:
+        number = float(label)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def bad_label(label: Any, expected: str) -> DataError:
+    return DataError(f"the label {as_text(label)[:60]!r} is not {expected}")

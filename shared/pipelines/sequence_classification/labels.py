@@ -1,0 +1,48 @@
+"""A round's labels, and where each one's logit lies in the checkpoint's output."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ...errors import BuildError, InvalidField
+from ...fields import quoted
+
+
+@dataclass(frozen=True)
+class Labels:
+    names: list[str]
+    columns: list[int]
+
+    @classmethod
+    def match(cls, wanted: list[str] | None, own: list[str]) -> Self:
+        """Match by name, ignoring case; by position only if the checkpoint's labels have no names."""
+        positions = list(range(len(own)))
+        if wanted is None:
+            return cls(own, positions)
+        folded, own_folded = [name.casefold() for name in wanted], [name.casefold() for name in own]
+        if len(set(folded)) == len(wanted) == len(own):
+            if set(folded) == set(own_folded):
+                return cls(wanted, [own_folded.index(name) for name in folded])
+            if own_folded == [f"label_{position}" for position in positions]:
+                return cls(wanted, positions)
+        raise BuildError(
+            f"the round's labels {wanted} do not match the checkpoint's {own}. "
+            "Give the checkpoint's names, in any order, or leave 'labels' out."
+        )
+
+    def index_of(self, value: Any, field: str) -> int:
+        """A label that a request gives by index or by name."""
+        if type(value) is int and 0 <= value < len(self.names):
+            return value
+        if isinstance(value, str) and (index := self._find(value)) is not None:
+            return index
+        listed = ", ".join(f"{index} or {quoted(name)}" for index, name in enumerate(self.names))
+        raise InvalidField(f"{quoted(field)} must be a label's index or name: {listed}")
+
+    def named_by(self, key: str, name: str) -> int:
+        """The index of a label that a key of ``setup_config.json`` names."""
+        if (index := self._find(name)) is None:
+            raise BuildError(f"{key!r} names {name!r}, which is not one of the round's labels {self.names}")
+        return index
+
+    def _find(self, name: str) -> int | None:
+        return next((index for index, own in enumerate(self.names) if own.casefold() == name.casefold()), None)

@@ -1,0 +1,244 @@
+"""Reads one text or many, whole or in windows, and gives scores by label."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ... import dynabench, fields
+from ...archive.record import Labelling
+from ...errors import BuildError, InvalidField
+from ...models.insights.attribution import DEFAULT_TOLERANCE
+from ...models.insights.words import token_words, word_spans
+from ...models.spec import Head, ModelSpec
+from ...models.tokens import Floats, Tokens
+from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
+from ...schema import bounded
+from ..activations import FUNCTIONS, FunctionName
+from ..base import Builder, Job, Pipeline, Reply, Round, run_together
+from .decisions import Decider
+from .labels import Labels
+
+_BULK_FIELDS = ("text", "text_pair")
+
+
+@dataclass(frozen=True)
+class Settings:
+    labels: list[str] | None = None
+    function_to_apply: FunctionName | None = None
+    thresholds: dict[str, float] = field(default_factory=dict)
+    window_label: str | None = None
+    """Turns windows on: a reply is that of the window which scores highest on this label."""
+    window_overlap: float = bounded(DEFAULT_OVERLAP, least=0, most=MOST_OVERLAP)
+
+    def decider(self, spec: ModelSpec) -> Decider:
+        return Decider.of(spec, Labels.match(self.labels, spec.labels), self.function_to_apply, self.thresholds)
+
+
+@dataclass(frozen=True)
+class Windows:
+    """How one text or pair goes through the model."""
+
+    windows: list[Tokens]
+    """One, unless the round reads in windows."""
+    source: int = 0
+    """Which text of a pair the windows move over."""
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The window of a text that the reply is about."""
+
+    window: Tokens
+    source: int
+    logits: Floats
+
+
+@dataclass(kw_only=True)
+class ClassificationJob(Job):
+    inputs: list[Tokens] = field(init=False)
+    encoded: list[Windows]
+
+    def __post_init__(self) -> None:
+        self.inputs = [window for text in self.encoded for window in text.windows]
+
+
+@dataclass(kw_only=True)
+class SingleJob(ClassificationJob):
+    texts: dict[str, str]
+    """By the name of the request's field, in the order that the model reads them."""
+    target: int | None = None
+    steps: int | None = None
+
+
+@dataclass(kw_only=True)
+class BulkJob(ClassificationJob):
+    function: str | None
+    top_k: int | None
+
+
+class Classification(Pipeline[Settings, SingleJob | BulkJob]):
+    settings_type = Settings
+    signs = takes_inputs = True
+    example: ClassVar[Mapping[str, Any]] = {"context": "", "hypothesis": "It is a good day", "insight": False}
+    text_fields: ClassVar[Sequence[Sequence[str]]] = (("hypothesis", "text", "statement"),)
+    """For each text that the model reads, the names that a request may give it."""
+
+    @classmethod
+    def build(cls, builder: Builder, settings: Settings) -> None:
+        config = builder.config
+
+        def check(own: list[str]) -> None:
+            if config.num_labels not in (None, len(own)):
+                raise BuildError(f"'num_labels' is {config.num_labels} but the checkpoint has {len(own)}: {own}")
+            labels = Labels.match(settings.labels, own)
+            if len({labels.named_by("thresholds", name) for name in settings.thresholds}) < len(settings.thresholds):
+                raise BuildError("'thresholds' names a label twice, in another case; keep one")
+            if settings.window_label is not None:
+                labels.named_by("window_label", settings.window_label)
+
+        model = builder.add_model(config.model_name, Head.SEQUENCE, pairs=len(cls.text_fields) == 2, check=check)
+        if settings.decider(model.spec).function == "none" and config.signature == dynabench.SCHEME:
+            raise BuildError(f"{dynabench.SCHEME} signs probabilities and this round gives raw scores; leave it out")
+
+    @classmethod
+    def labelling(cls, settings: Settings, spec: ModelSpec) -> Labelling:
+        decider = settings.decider(spec)
+        is_independent = decider.function == "sigmoid" or spec.multi_label or len(spec.labels) == 1
+        return Labelling(decider.labels.names, decider.function, bool(decider.thresholds) and is_independent)
+
+    def __init__(self, round: Round) -> None:
+        super().__init__(round)
+        self.model = round.open_model()
+        self.decider = self.settings.decider(self.model.spec)
+        self.labels = self.decider.labels
+        watched = self.settings.window_label
+        self._watched = None if watched is None else self.labels.named_by("window_label", watched)
+
+    def parse(self, body: Any, insight: bool) -> SingleJob | BulkJob:
+        if isinstance(body, str) and self.takes_plain_text:
+            body = {"hypothesis": body}
+        data = body if isinstance(body, dict) else {}
+        names = [fields.name_used(data, *accepted) for accepted in self.text_fields]
+        bulk_name = fields.name_used(data, "inputs", "input")
+        if bulk_name in data and names[-1] not in data:
+            if insight:
+                raise InvalidField(f'an insight explains one text; send "hypothesis" in place of "{bulk_name}"')
+            return self._parse_bulk(data, bulk_name)
+        fields.check_fields(body, names)
+        fields.parameters(data, ())
+        texts = {name: fields.text(data[name], name, self.limits.characters) for name in names}
+        job = SingleJob(encoded=self._read([list(texts.values())]), texts=texts)
+        job.signed, job.insight = not insight, insight
+        if insight:
+            self.model.require_explainer()
+            job.steps = fields.count(data, "steps", self.limits.insight_steps)
+            if data.get("target") is not None:
+                job.target = self.labels.index_of(data["target"], "target")
+        return job
+
+    def _parse_bulk(self, data: Mapping[str, Any], name: str) -> BulkJob:
+        parameters = fields.parameters(data, ("top_k", "function_to_apply"))
+        function = fields.choice(parameters, "function_to_apply", FUNCTIONS)
+        top_k = fields.count(parameters, "top_k")
+        if isinstance(data[name], list):
+            items = enumerate(fields.items(data[name], name, self.limits.texts))
+            inputs = [self._bulk_texts(item, f"{name}[{index}]", may_be_blank=True) for index, item in items]
+        else:
+            inputs = [self._bulk_texts(data[name], name, may_be_blank=False)]
+        return BulkJob(encoded=self._read(inputs), function=function, top_k=top_k)
+
+    def _bulk_texts(self, item: Any, name: str, *, may_be_blank: bool) -> list[str]:
+        named = {name: item}
+        if isinstance(item, dict):
+            keys = _BULK_FIELDS if item.get("text_pair") is not None else _BULK_FIELDS[:1]
+            named = {f"{name}.{key}": item.get(key) for key in keys}
+        if len(named) < len(self.text_fields):
+            raise InvalidField(f'{fields.quoted(name)} must be a pair: {{"text": premise, "text_pair": hypothesis}}')
+        limit = self.limits.characters
+        return [fields.text(value, key, limit, may_be_blank=may_be_blank) for key, value in named.items()]
+
+    def _read(self, inputs: Sequence[Sequence[str]]) -> list[Windows]:
+        if self._watched is None:
+            return [Windows([tokens]) for tokens in self.tokenize(self.model, inputs)]
+        found, count = [], 0
+        for texts in inputs:
+            parts = self.model.tokenizer.split(texts)
+            count += sum(map(len, parts))
+            self.check_token_count(count)
+            longer = int(len(parts[-1]) > len(parts[0]))
+            windows = in_windows(self.model.tokenizer, parts, longer, self.settings.window_overlap)
+            found.append(Windows(windows, longer))
+        return found
+
+    def predict(self, jobs: Sequence[SingleJob | BulkJob]) -> list[Reply]:
+        replies: list[Reply] = []
+        for job, outputs in zip(jobs, map(iter, run_together(self.model, jobs)), strict=True):
+            chosen = [self._choose(each, list(islice(outputs, len(each.windows)))) for each in job.encoded]
+            if isinstance(job, BulkJob):
+                replies.append([self._bulk_row(job, each) for each in chosen])
+            else:
+                replies.append(self._single_reply(job, chosen[0]))
+        return replies
+
+    def _choose(self, text: Windows, logits: list[Floats]) -> Chosen:
+        best = 0
+        if self._watched is not None:
+            best = int(np.argmax([self.decider.scores(each)[self._watched] for each in logits]))
+        return Chosen(text.windows[best], text.source, logits[best])
+
+    def _window(self, chosen: Chosen, names: Sequence[str]) -> dict[str, Any]:
+        return {} if self._watched is None else {"window": extent(chosen.window, chosen.source, names)}
+
+    def _single_reply(self, job: SingleJob, chosen: Chosen) -> dict[str, Any]:
+        decision = self.decider.decide(chosen.logits)
+        job.predicted = [decision.label]
+        prob = decision.scores.tolist()
+        if self.config.signature == dynabench.SCHEME:
+            prob = [dynabench.off_the_ends(each) for each in prob]
+        return {
+            "prob": prob,
+            "labels": self.labels.names,
+            "label": decision.label,
+            **({"passed": decision.passed} if self.decider.thresholds else {}),
+            "truncated": chosen.window.truncated,
+            **self._window(chosen, list(job.texts)),
+        }
+
+    def _bulk_row(self, job: BulkJob, chosen: Chosen) -> list[dict[str, Any]]:
+        """Hugging Face's shape, with more keys only where the round's own settings ask for them."""
+        decision = self.decider.decide(chosen.logits)
+        job.predicted.append(decision.label)
+        scores = self.decider.scores(chosen.logits, job.function) if job.function else decision.scores
+        names, where = self.labels.names, self._window(chosen, _BULK_FIELDS)
+        order = (-scores).argsort(kind="stable")[: job.top_k].tolist() if job.top_k else range(len(names))
+        row = [{"label": names[index], "score": round(float(scores[index]), 6), **where} for index in order]
+        if self.settings.thresholds:
+            for entry in row:
+                entry |= {"passed": entry["label"] in decision.passed, "decided": entry["label"] == decision.label}
+        return row
+
+    def explain(self, job: SingleJob | BulkJob) -> Reply:
+        assert isinstance(job, SingleJob)
+        chosen = self._choose(job.encoded[0], self.model.run(job.inputs))
+        tokens, texts = chosen.window, list(job.texts.values())
+        prediction = self._single_reply(job, chosen)
+        target = self.labels.names.index(prediction["label"]) if job.target is None else job.target
+        attribution = self.model.explainer.explain(
+            tokens,
+            self.labels.columns[target],
+            steps=job.steps,
+            tolerance=self.config.insight_tolerance or DEFAULT_TOLERANCE,
+        )
+        return {
+            "words": token_words(tokens, texts, self.model.tokenizer.special_names),
+            "importances": attribution.importances,
+            "spans": word_spans(tokens, texts, list(job.texts), attribution.importances),
+            "target": target,
+            "steps": attribution.steps,
+            "delta": attribution.delta,
+            "converged": attribution.converged,
+            **prediction,
+        }

@@ -1,0 +1,213 @@
+"""Scoring classifiers: one label of several, any number of labels, or a single output."""
+
+import re
+from collections.abc import Mapping
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from ..activations import Doubles
+from ..metrics import Metrics, figure, macro_f1, precision_recall_f1, share
+from ..scorer import Graded, LabelledFile, Prediction, Scorer, Verdict, as_text, bad_label, folded, number_in, unpacked
+
+_EVEN_ODDS = 0.5
+_YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
+
+def scorer_for(file: LabelledFile) -> Scorer:
+    is_per_label = file.interface.decides_each_label
+    if len(file.interface.labels) > 1:
+        return MultiLabel(file) if is_per_label else SingleLabel(file)
+    is_graded = not is_per_label or any(number_in(label) not in (None, 0, 1) for label in file.labels)
+    return GradedOutput(file) if is_graded else YesOrNo(file)
+
+
+class Classifier(Scorer):
+    """What the kinds share: the request, and probabilities by label."""
+
+    def __init__(self, file: LabelledFile) -> None:
+        super().__init__(file)
+        self.labels = labels = file.interface.labels
+        self.prediction_columns = ["prediction", *(f"prob_{name}" for name in labels)]
+        self.plotted_name = (
+            f"probability of {labels[-1] if len(labels) <= 2 else 'the label that the baseline put first'}"
+        )
+        self._has_premise = not file.interface.takes_plain_text
+
+    def plotted(self, first: Prediction, second: Prediction) -> tuple[float, float]:
+        index = -1 if len(self.labels) <= 2 else int(np.argmax(first.values))
+        return first.values[index], second.values[index]
+
+    def request(self, texts: list[str]) -> Any:
+        if self._has_premise:
+            return {"context": texts[0], "hypothesis": texts[1]}
+        return {"inputs": {"text": texts[0], "text_pair": texts[1]}} if len(texts) == 2 else {"hypothesis": texts[0]}
+
+    def read(self, reply: Any) -> Prediction:
+        if isinstance(reply, list):  # only the bulk shape takes any pair
+            reply = _as_single(reply[0])
+        # By name, because the second round of a comparison may order its labels otherwise.
+        by_name = dict(zip(map(str.casefold, reply["labels"]), reply["prob"], strict=True))
+        prob = [by_name[name.casefold()] for name in self.labels]
+        # The round's own thresholds decide, so that the metrics are those of what it would serve.
+        passed = reply.get("passed", [name for name, score in by_name.items() if score >= _EVEN_ODDS])
+        ticks = [name.casefold() in map(str.casefold, passed) for name in self.labels]
+        decision = self.decide(self.labels[_index_of(reply["label"], self.labels)], ticks, prob)
+        cells = dict(zip(self.prediction_columns, [decision, *(round(each, 6) for each in prob)], strict=True))
+        return Prediction(cells, decision or "(none)", prob, reply.get("truncated"), ticks)
+
+    def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
+        return label
+
+
+class SingleLabel(Classifier):
+    verdict_columns = ("correct",)
+    change_name = "another label"
+
+    @property
+    def classes(self) -> list[str]:
+        return self.labels
+
+    def judge(self, label: Any, prediction: Prediction) -> Verdict:
+        true, predicted = _index_of(label, self.classes), self.classes.index(prediction.shown)
+        return Verdict((true, predicted), self.classes[true], true == predicted, {"correct": true == predicted})
+
+    def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
+        matrix = self._confusion(outcomes, counts)
+        return {
+            "accuracy": float(matrix.trace() / matrix.sum()),
+            "macro F1": macro_f1(matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1)),
+        }
+
+    def details(self, outcomes: Doubles, counts: Doubles) -> dict[str, list[list[str]]]:
+        matrix = self._confusion(outcomes, counts)
+        rows = [[name, *(f"{count:,.0f}" for count in row)] for name, row in zip(self.classes, matrix, strict=True)]
+        return {
+            "By label": _by_label(self.classes, matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1)),
+            "Confusion matrix": [["true \\ predicted", *self.classes], *rows],
+        }
+
+    def _confusion(self, outcomes: Doubles, counts: Doubles) -> Doubles:
+        matrix = np.zeros((len(self.classes), len(self.classes)))
+        np.add.at(matrix, tuple(outcomes.T.astype(int)), counts)
+        return matrix
+
+
+class YesOrNo(SingleLabel):
+    """One output, read as the probability of its label."""
+
+    @property
+    def classes(self) -> list[str]:
+        return [f"not {self.labels[0]}", self.labels[0]]
+
+    def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
+        return self.classes[ticks[0]]
+
+    def judge(self, label: Any, prediction: Prediction) -> Verdict:
+        return super().judge(_YES_OR_NO.get(folded(as_text(label)), label), prediction)
+
+
+class GradedOutput(Graded, Classifier):
+    """One output, held against labels that are scores."""
+
+    def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
+        return f"{prob[0]:.4f}"
+
+
+class MultiLabel(Classifier):
+    verdict_columns = ("correct",)
+    change_name = "another set of labels"
+
+    def __init__(self, file: LabelledFile) -> None:
+        """With no label column, the file may hold a 0 or 1 under each label's name."""
+        super().__init__(file)
+        by_name = {folded(column): column for column in file.all_columns}
+        has_all = not self.labelled and all(folded(name) in by_name for name in self.labels)
+        self._tick_columns = [by_name[folded(name)] for name in self.labels] if has_all else []
+        self.labelled = self.labelled or has_all
+
+    def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
+        return "; ".join(compress(self.labels, ticks))
+
+    def label_in(self, cells: Mapping[str, Any]) -> Any:
+        """An empty cell is a label here: it says that none applies."""
+        if self._tick_columns:
+            return {name: cells.get(column) for name, column in zip(self.labels, self._tick_columns, strict=True)}
+        return cells.get(self.columns.label) if self.columns.label else None
+
+    def judge(self, label: Any, prediction: Prediction) -> Verdict:
+        true, predicted = self._ticks(unpacked(label)), list(map(float, prediction.passed))
+        truth = "; ".join(compress(self.labels, true)) or "(none)"
+        return Verdict(
+            (*true, *predicted), truth, sum(map(float.__eq__, true, predicted)), {"correct": true == predicted}
+        )
+
+    def _ticks(self, label: Any) -> list[float]:
+        if isinstance(label, dict):
+            items = [name for name, tick in label.items() if _is_ticked(tick)]
+        elif isinstance(label, list):
+            items = label
+        elif folded(as_text(label)) in map(folded, self.labels):  # a name may hold a comma
+            items = [label]
+        else:
+            items = [each for each in re.split(r"[,;|]", as_text(label)) if each.strip()]
+        if len(items) == len(self.labels) and all(number_in(each) in (0, 1) for each in items):
+            if len(items) == 2 and number_in(items[0]) != number_in(items[1]):
+                raise bad_label(label, "clear: it may be two indices, or a 0 or 1 for each label. Use names")
+            return [float(each) for each in items]
+        chosen = {_index_of(each, self.labels) for each in items}
+        return [float(index in chosen) for index in range(len(self.labels))]
+
+    def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
+        right, predicted, true = _label_counts(outcomes, counts)
+        return {
+            "micro F1": float(share(2 * right.sum(), predicted.sum() + true.sum())),
+            "macro F1": macro_f1(right, predicted, true),
+            "exact match": float(counts @ np.equal(*np.hsplit(outcomes, 2)).all(axis=1) / counts.sum()),
+        }
+
+    def details(self, outcomes: Doubles, counts: Doubles) -> dict[str, list[list[str]]]:
+        return {"By label": _by_label(self.labels, *_label_counts(outcomes, counts))}
+
+
+def _as_single(row: list[dict[str, Any]]) -> dict[str, Any]:
+    """A row of a bulk reply, in the shape of a single one."""
+    best = max(row, key=lambda entry: (entry.get("decided", False), entry["score"]))
+    reply = {"labels": [each["label"] for each in row], "prob": [each["score"] for each in row], "label": best["label"]}
+    return reply | ({"passed": [each["label"] for each in row if each["passed"]]} if "passed" in best else {})
+
+
+def _index_of(label: Any, names: list[str]) -> int:
+    text, number = as_text(label), number_in(label)
+    if text in names:
+        return names.index(text)
+    keys = [folded(name) for name in names]
+    if folded(text) in keys:
+        return keys.index(folded(text))
+    # Where labels are named "1" to "5", a number is a name and never an index.
+    numbers = [number_in(name) for name in names]
+    numbered = any(each is not None for each in numbers)
+    meanings = numbers if numbered else [float(index) for index in range(len(names))]
+    if number is not None and number in meanings and not isinstance(label, bool):
+        return meanings.index(number)
+    listed = ", ".join(name if numbered else f"{name} ({index})" for index, name in enumerate(names[:20]))
+    raise bad_label(label, f"one of {listed}{', ...' * (len(names) > 20)}")
+
+
+def _is_ticked(cell: Any) -> bool:
+    tick = _YES_OR_NO.get(folded(as_text(cell)), number_in(cell or 0))
+    if tick not in (0, 1):
+        raise bad_label(cell, "0 or 1")
+    return bool(tick)
+
+
+def _label_counts(outcomes: Doubles, counts: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+    true, predicted = np.hsplit(outcomes, 2)
+    return counts @ (true * predicted), counts @ predicted, counts @ true
+
+
+def _by_label(names: list[str], right: Doubles, predicted: Doubles, true: Doubles) -> list[list[str]]:
+    rows = zip(names, true, *precision_recall_f1(right, predicted, true), strict=True)
+    header = ["label", "rows", "precision", "recall", "F1"]
+    return [header, *([name, f"{count:,.0f}", *map(figure, scores)] for name, count, *scores in rows)]

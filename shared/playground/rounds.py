@@ -1,0 +1,73 @@
+"""What the page is told about rounds: which are served, what each is like, and whether it signed a reply."""
+
+from contextlib import suppress
+from typing import Any
+
+from .. import dynabench
+from ..archive.record import Labelling, Record
+from ..client import message_of
+from ..errors import ArchiveError, ConfigError, ServerError, VerificationError
+from ..keys import Keyring
+from ..pipelines import mode_named
+from ..project.address import Address
+from ..project.store import Home, Round
+from ..verification import verify, verify_dynabench
+
+
+def served_rounds(home: Home, address: Address) -> list[Round]:
+    """The project's or the store's rounds that the server has."""
+    rounds = home.rounds()
+    if address.management_url is None:
+        return [each for each in rounds if _answers(address, each)]
+    loaded = {task: address.loaded(task) for task in {each.task for each in rounds}}
+    return [each for each in rounds if each.version in loaded[each.task]]
+
+
+def _answers(address: Address, round: Round) -> bool:
+    """A served round refuses an empty request for its missing fields, which runs no model."""
+    status, reply = address.post(f"predictions/{round.name}", {}, timeout=60)
+    if status in (400, 401, 403):  # TorchServe says 400 for a wrong token
+        raise ServerError(f"{address.url} answered {status}: {message_of(reply)}; is ROUNDSERVE_TOKEN its token?")
+    return status != 404
+
+
+def describe(home: Home, round: Round) -> dict[str, Any]:
+    config, (labelling, _) = round.config(), _interface(round)
+    return {
+        "name": round.name,
+        "task": round.task,
+        "version": round.version,
+        "current": round == home.current(round.task),
+        "mode": config.mode,
+        "model": config.model_name,
+        # The writer says which label is meant before any reply has listed them.
+        **({"labels": labelling.labels, "scoring": labelling.function} if labelling.function else {}),
+    }
+
+
+def _interface(round: Round) -> tuple[Labelling, bool]:
+    """Its labels, and whether it signs. A round that was built on another machine has only its settings to tell."""
+    with suppress(ArchiveError):
+        interface = Record.load(round.archive).interface
+        return interface, interface.signs
+    config = round.config()
+    pipeline = mode_named(config.mode).pipeline
+    function = config.get("function_to_apply", "softmax") if pipeline.takes_inputs else None
+    return Labelling(config.get("labels", []), function), pipeline.signs
+
+
+def check_signature(round: Round, request: Any, reply: Any) -> dict[str, Any] | None:
+    """None for a mode that signs nothing. The scheme is the round's own: a reply cannot choose a weaker one."""
+    config = round.config()
+    if not _interface(round)[1]:
+        return None
+    try:
+        if config.signature == dynabench.SCHEME:
+            secret = Keyring(round.task, round.number).signing_key().secret
+            ids = {"task_id": config.my_task_id, "round_id": round.number}
+            verify_dynabench(request, reply, mode=config.mode, secret=secret, **ids)
+            return {"verified": True, "detail": f"Signed by {round.name} with the weak {dynabench.SCHEME} scheme"}
+        verify(request, reply, task=round.task, round_id=round.number, task_id=config.my_task_id)
+    except (VerificationError, ConfigError) as error:
+        return {"verified": False, "detail": str(error)}
+    return {"verified": True, "detail": f"Signed by {round.name} with key {reply['key_id']}"}

@@ -1,0 +1,19 @@
+// How the page treats each mode: pipelines/<mode>/view.js, which is served here as <mode>.js. Its default export has:
+//
+//   challenge, empty   the form's heading, and what stands in the place of a result
+//   fields             the form's texts; one with `isLabel` is optional, and is what the writer means
+//   examples(task)     drafts to start from
+//   request(values)    the request, if it is not the form's values as they are
+//   choices(round)     the labels that the writer can mean, if there is a fixed set
+//   judge(attempt)     `{ said, fooled }`; a mode without it keeps no history
+//   drawnFrom          a field of every reply that `view` can show
+//   view(attempt)      the nodes that show a reply
+
+export const MODES = {};
+
+/** Returns the rounds whose mode has a view. */
+export async function withViews(rounds) {
+  const load = async (mode) => (MODES[mode] = (await import(`./${mode}.js`)).default);
+  await Promise.allSettled([...new Set(rounds.map(({ mode }) => mode))].map(load));
+  return rounds.filter(({ mode }) => Object.hasOwn(MODES, mode));
+}

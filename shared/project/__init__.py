@@ -1,0 +1,1 @@
+"""What lies on disk around the archives: tasks, rounds, locks, the store, secrets, tokens and servers' addresses."""

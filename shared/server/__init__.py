@@ -1,0 +1,1 @@
+"""Starting a server. `backends` lists the kinds."""

@@ -1,0 +1,115 @@
+"""The routes of the inference port. A route that only changes a request's shape belongs in `service.apis`.
+
+Bodies pass through as bytes: only the archive's own code reads them.
+"""
+
+import asyncio
+import codecs
+from contextlib import suppress
+from typing import Any
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from starlette.requests import ClientDisconnect
+
+from ... import __version__
+from ...archive import protocol
+from ...archive.protocol import CONTENT_TYPE, Route
+from ...errors import NotFound, Overloaded, RequestError
+from ...fields import quoted
+from ...project.tokens import Gate
+from ...service.apis import APIS
+from ...service.metrics import REQUESTS
+from ...web.app import check_token, new_app, read_body, refuse
+from . import openapi, relik
+from .catalog import Catalog, ServedRound
+from .metrics import Metrics
+
+
+class Inference:
+    def __init__(self, catalog: Catalog, metrics: Metrics, token: str | None, body_bytes: int) -> None:
+        self._catalog, self._metrics, self._gate, self._body_bytes = catalog, metrics, Gate(token), body_bytes
+
+    def app(self) -> FastAPI:
+        app = new_app(title="roundserve", version=__version__)
+        for root in ("/predictions", "/explanations"):
+            for path in ("/{task}", "/{task}/{round}", "/{task}/{round}/{path:path}"):
+                app.add_route(root + path, self.ask_round, ["POST", "PUT"])  # `curl -T` sends PUT
+        for path in APIS:
+            app.add_route(f"/{path}", self.ask_model, ["POST"])
+        app.add_route(relik.PATH, self.link_entities, ["GET", "POST"])
+        app.get("/ping")(self.ping)
+        app.get("/ready")(self.ready)
+        openapi.add_pages(app, self._catalog)
+        return app
+
+    async def ask_round(self, request: Request) -> Response:
+        names, explain = request.path_params, request.scope["path"].startswith("/explanations")
+        call = await self._read(request, Route(explain, names.get("path", "")))
+        # Chosen after the body has come, so that a round removed meanwhile is not asked.
+        return await self._answer(request, self._catalog.find(names["task"], names.get("round")), call)
+
+    async def ask_model(self, request: Request) -> Response:
+        """Another server's API at the root, where the body's "model" picks the round."""
+        call = await self._read(request, Route(path=request.scope["path"].removeprefix("/")))
+        return await self._answer(request, self._named_in(call), call)
+
+    async def link_entities(self, request: Request) -> Response:
+        call = await self._read(request, Route())
+        served = relik.linker(self._catalog)
+        call = relik.with_query(call, request.scope["query_string"], served.config.limits)
+        return await self._answer(request, served, call)
+
+    async def ping(self) -> dict[str, str]:
+        """The frontend is alive. Needs no token."""
+        return {"status": "Healthy"}
+
+    async def ready(self) -> dict[str, str]:
+        """200 when every round has a loaded worker, else 503. Needs no token."""
+        down = [each.record.name for each in self._catalog if not any(one.ready for one in await each.workers())]
+        if down:
+            raise Overloaded(f"no worker is ready for {', '.join(down)}")
+        if not any(self._catalog):
+            raise Overloaded("no round is served")
+        return {"status": "Ready"}
+
+    async def _read(self, request: Request, route: Route) -> protocol.Request:
+        check_token(request, self._gate)
+        body = await read_body(request, self._body_bytes)
+        return protocol.Request(body, request.headers.get("content-type", ""), route)
+
+    async def _answer(self, request: Request, served: ServedRound, call: protocol.Request) -> Response:
+        work = asyncio.create_task(served.answer(call))
+        hang_up = asyncio.ensure_future(request.receive())  # after the body, the only message left
+        hang_up.add_done_callback(lambda _: work.cancel())
+        try:
+            response = await work
+        except asyncio.CancelledError:
+            if hang_up.done():
+                raise ClientDisconnect from None
+            raise
+        except RequestError as error:
+            labels = {"task": served.task, "round": served.version, "status": str(error.status)}
+            self._metrics.record([(REQUESTS.name, 1, labels)])
+            return await refuse(request, error)
+        finally:
+            hang_up.cancel()
+        return Response(response.body, response.status, response.headers, CONTENT_TYPE)
+
+    def _named_in(self, call: protocol.Request) -> ServedRound:
+        def fits(served: ServedRound) -> bool:
+            return call.route.path in served.record.interface.schemas
+
+        model: Any = None
+        with suppress(ValueError, AttributeError):  # the round says what is wrong with such a body
+            model = orjson.loads(call.body.removeprefix(codecs.BOM_UTF8)).get("model")
+        task, _, version = (model if isinstance(model, str) else "").partition("/")
+        if any(map(fits, self._catalog.versions(task))):
+            return self._catalog.find(task, version)
+        fitting = list(filter(fits, self._catalog.defaults()))
+        if len(fitting) == 1:
+            return fitting[0]
+        choice = f"use one of {', '.join(each.task for each in fitting)}" if fitting else "none is served"
+        raise NotFound(
+            f'"model" must name a task of the mode {APIS[call.route.path].mode}, not {quoted(task)}; {choice}'
+        )

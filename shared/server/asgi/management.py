@@ -1,0 +1,191 @@
+"""The part of TorchServe's management API that `promote` uses, with TorchServe's replies, and what that API lacks."""
+
+import asyncio
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, Query, Request
+
+from ...archive import protocol
+from ...archive.record import Record
+from ...errors import ArchiveError, BadRequest, ConfigError, Forbidden, InternalError, NotFound, RoundserveError
+from ...fields import quoted
+from ...project.store import Home, Store, make_current
+from ...project.tokens import Gate
+from ...web.app import Conflict, check_token, new_app
+from ..launch import check_answer
+from ..overrides import build_id
+from .catalog import Catalog, ServedRound
+
+_REPLACED_BUILD_SECONDS = 300
+"""How long the open requests of a replaced build may take."""
+
+
+class Management:
+    def __init__(
+        self, catalog: Catalog, home: Home, open_round: Callable[[Path], ServedRound], token: str | None
+    ) -> None:
+        self._catalog, self._home, self._store, self._open_round = catalog, home, home.archives, open_round
+        self._gate = Gate(token, manages=True)
+        self._stand_in: ServedRound | None = None
+        self._standing_in = asyncio.Lock()
+        self._changing: set[str] = set()
+
+    def app(self) -> FastAPI:
+        app = new_app(dependencies=[Depends(self._admit)])
+        app.get("/models/{task}")(self.describe)
+        app.get("/models/{task}/{version}")(self.describe)
+        app.post("/models")(self.register)
+        app.put("/models/{task}/{version}/set-default")(self.set_default)
+        app.delete("/models/{task}/{version}")(self.unregister)
+        app.post("/stand-in")(self.load_stand_in)
+        app.put("/stand-in/{task}/{version}")(self.put_in_place)
+        app.delete("/stand-in")(self.drop_stand_in)
+        app.get("/store")(self.describe_store)
+        app.put("/store/{task}/{version}")(self.record_current)
+        return app
+
+    async def describe(self, task: str, version: str | None = None) -> list[dict[str, Any]]:
+        found = self._catalog.find(task, None if version == "all" else version)
+        return [await _description(each) for each in (self._catalog.versions(task) if version == "all" else [found])]
+
+    async def register(self, url: str, initial_workers: Annotated[int, Query(ge=0, le=1024)] = 0) -> dict[str, str]:
+        """Always synchronous. The round takes no request, and does not count for readiness, until it has loaded."""
+        archive = next((path for path in self._store.glob("*.mar") if path.name == url), None)
+        if archive is None:
+            raise NotFound(f"the store has no archive {quoted(url)}; give the name of a file in {self._store}")
+        try:
+            name = Record.load(archive).name
+        except ArchiveError as error:
+            raise BadRequest(str(error)) from None
+        task, version = name.split("/")
+        if name in self._changing:
+            raise Conflict(f"{name} is being loaded or stopped; try again when that is done")
+        if any(each.version == version for each in self._catalog.versions(task)):
+            raise Conflict(f"Model version {version} is already registered for model {task}")
+        try:
+            with self._held(name):
+                served = self._open_round(archive)
+                await _start(served, workers := initial_workers or served.config.workers)
+                self._catalog.add(served)
+        except (RoundserveError, OSError) as error:
+            raise InternalError(str(error)) from None
+        return {"status": f'Model "{task}" Version: {version} registered with {workers} initial workers'}
+
+    async def set_default(self, task: str, version: str) -> dict[str, str]:
+        self._catalog.make_default(self._catalog.find(task, version))
+        return {"status": f'Default version successfully updated for model "{task}" to "{version}"'}
+
+    async def unregister(self, task: str, version: str) -> dict[str, str]:
+        served = self._catalog.find(task, version)
+        if served is self._catalog.find(task) and len(self._catalog.versions(task)) > 1:
+            raise Forbidden(f"Cannot remove default version for model {task}; make another the default first")
+        self._catalog.remove(served)
+        with self._held(served.record.name):
+            try:
+                await served.drain()
+            finally:
+                await served.stop()
+        return {"status": f'Model "{task}" unregistered'}
+
+    async def load_stand_in(self, url: str) -> dict[str, str]:
+        """Load an archive, which may lie in a folder of the store, and have an answer from it. It takes no request."""
+        archive = self._store / url
+        is_within = url.isprintable() and not url.startswith("/") and ".." not in archive.parts
+        if not (is_within and url.endswith(".mar") and os.access(archive, os.R_OK)):
+            raise NotFound(f"the store has no archive {quoted(url)}; give a path within {self._store}")
+        async with self._standing_in:
+            await self._drop()
+            try:
+                served = self._open_round(archive)
+                await _start(served, served.config.workers, probe=True)
+            except (RoundserveError, OSError) as error:
+                raise InternalError(str(error)) from None
+            self._stand_in = served
+            self._catalog.unlisted.add(served)
+        return {"status": f"{served.record.name} stands by", "digest": served.record.digest}
+
+    async def put_in_place(self, task: str, version: str) -> dict[str, str]:
+        """The stand-in becomes the task's default. The build that it replaces finishes its requests, and stops."""
+        async with self._standing_in:
+            served, name = self._stand_in, f"{task}/{version}"
+            if served is None or served.record.name != name:
+                raise NotFound(f"no stand-in of {quoted(name)} is loaded")
+            if name in self._changing:
+                raise Conflict(f"{name} is being loaded or stopped; try again when that is done")
+            self._stand_in = None
+            if old := self._catalog.put_in_place(served):
+                await old.drain(_REPLACED_BUILD_SECONDS)
+                await old.stop()
+                self._catalog.unlisted.remove(old)
+        return {"status": f"{name} is the default"}
+
+    async def drop_stand_in(self) -> dict[str, str]:
+        async with self._standing_in:
+            await self._drop()
+        return {"status": "No stand-in is loaded"}
+
+    def describe_store(self) -> list[dict[str, Any]]:
+        try:
+            return Store(self._store).describe()
+        except ConfigError as error:
+            raise Conflict(str(error)) from None
+
+    def record_current(self, task: str, version: str) -> dict[str, str]:
+        try:
+            make_current(self._home, f"{task}/{version}")
+        except ConfigError as error:
+            raise Conflict(str(error)) from None
+        return {"status": f"{task}/{version} is current from the next start"}
+
+    async def _drop(self) -> None:
+        if served := self._stand_in:
+            self._stand_in = None
+            await served.stop()
+            self._catalog.unlisted.remove(served)
+
+    @contextmanager
+    def _held(self, name: str) -> Iterator[None]:
+        self._changing.add(name)
+        try:
+            yield
+        finally:
+            self._changing.remove(name)
+
+    async def _admit(self, request: Request) -> None:
+        check_token(request, self._gate)
+        if "origin" in request.headers:  # with auth off, any page that the operator visits could call this port
+            raise Forbidden("the management API does not answer web pages")
+
+
+async def _start(served: ServedRound, workers: int, *, probe: bool = False) -> None:
+    try:
+        await served.start(workers)
+        if probe:
+            example = json.dumps(served.record.interface.example).encode()
+            response = await served.answer(protocol.Request(example))
+            check_answer(served.record, response.status, response.body)
+    except BaseException:
+        await served.stop()
+        raise
+
+
+async def _description(served: ServedRound) -> dict[str, Any]:
+    workers = await served.workers()
+    return {
+        "modelName": served.task,
+        "modelVersion": served.version,
+        "modelUrl": served.archive.name,
+        "digest": served.record.digest,
+        "build": build_id(served.record, served.config),
+        "runtime": "python",
+        "minWorkers": len(workers),
+        "maxWorkers": len(workers),
+        "workers": [
+            {"id": each.id, "status": "READY" if each.ready else "LOADING", "pid": each.pid} for each in workers
+        ],
+    }

@@ -1,0 +1,45 @@
+"""The rounds' samples, in Prometheus's format."""
+
+from collections.abc import Iterable
+
+from fastapi import FastAPI, Response
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
+
+from ...service.metrics import BATCH_SIZE, METRICS, Metric
+from ...web.app import new_app
+from .samples import Sample
+
+_SIZES = (1, 2, 4, 8, 16, 32, 64)
+_SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        self._known = {metric.name: (metric, self._register(metric)) for metric in METRICS}
+
+    def record(self, samples: Iterable[Sample]) -> None:
+        for name, value, labels in samples:
+            if name not in self._known:  # from an archive of another version
+                continue
+            metric, family = self._known[name]
+            series = family.labels(*(labels.get(label, "") for label in metric.labels))
+            if isinstance(series, Counter):
+                series.inc(value)
+            elif isinstance(series, Histogram):
+                series.observe(value)
+
+    def app(self) -> FastAPI:
+        app = new_app()
+
+        @app.get("/metrics")
+        async def metrics() -> Response:
+            return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+
+        return app
+
+    def _register(self, metric: Metric) -> Counter | Histogram:
+        if metric.kind == "counter":
+            return Counter(metric.name, metric.description, metric.labels, registry=self._registry)
+        buckets = _SIZES if metric is BATCH_SIZE else _SECONDS
+        return Histogram(metric.name, metric.description, metric.labels, registry=self._registry, buckets=buckets)

@@ -1,0 +1,72 @@
+"""What ReLiK's clients expect of ``/api/relik``: options in the query, and one model for the route."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from urllib.parse import parse_qs
+
+from ...archive.protocol import CONTENT_TYPE, Request
+from ...config import Limits
+from ...errors import BadRequest, ConfigError, InvalidField, NotFound
+from ...fields import quoted
+from ...service import wire
+from .catalog import Catalog, ServedRound
+
+PATH = "/api/relik"
+OPTIONS = ("top_k", "annotation_type")
+_VARIABLE = "RELIK_PRETRAINED"
+
+
+def links(served: ServedRound) -> bool:
+    return served.record.mode == "entity_linking"
+
+
+def linker(catalog: Catalog) -> ServedRound:
+    if name := os.environ.get(_VARIABLE):
+        task, _, version = name.partition("/")
+        served = catalog.find(task, version)
+        if not links(served):
+            raise NotFound(f"{served.record.name} does not link entities")
+        return served
+    linkers = list(filter(links, catalog.defaults()))
+    if len(linkers) > 1:
+        raise NotFound(f"several tasks link entities; start the server with {_VARIABLE} set to one of them")
+    if not linkers:
+        raise NotFound("no round that links entities is served; start one with `roundserve serve entities`")
+    return linkers[0]
+
+
+def check_variable(catalog: Catalog) -> None:
+    if os.environ.get(_VARIABLE):
+        try:
+            linker(catalog)
+        except NotFound as error:
+            raise ConfigError(
+                f"{_VARIABLE} must name a served task or round, such as entities/r1 "
+                f"(ReLiK's own checkpoints do not load): {error}"
+            ) from None
+
+
+def with_query(request: Request, query: bytes, limits: Limits) -> Request:
+    """Move the query's fields into the body, where the round reads and checks them."""
+    try:
+        given = parse_qs(query.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise BadRequest("the query is not UTF-8; percent-encode it as UTF-8") from None
+    if not given and request.body:
+        return request
+    body = wire.decode(request, limits, takes_plain_text=True) if request.body else {}
+    values = body if isinstance(body, dict) else {"text": body}
+    for name, texts in given.items():
+        if name in values or (len(texts) > 1 and name != "text"):
+            raise InvalidField(f"{quoted(name)} is given twice; send it once")
+        values[name] = texts if name == "text" else _typed(texts[0])
+    return replace(request, body=json.dumps(values).encode(), content_type=CONTENT_TYPE)
+
+
+def _typed(text: str) -> Any:
+    with suppress(ValueError):
+        return int(text)
+    return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,1 @@
+"""Ray Serve as a backend, behind the frontend of `asgi`."""

@@ -1,0 +1,99 @@
+"""One archive in a Ray Serve replica, on a node that may share no disk with the frontend."""
+
+import asyncio
+import os
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import ray
+from ray import serve
+
+from ...archive.protocol import Pending, Request, Response
+from ...archive.unpacking import scratch_directory
+from ...errors import ServerError
+from ...keys import Key
+from ...local.service import open_service
+from ..asgi.samples import Sample, Samples
+from ..asgi.worker import BATCH_SIZE, cause_of, portable
+from ..overrides import Changes, apply
+
+NODE_HEADER = "Roundserve-Node"
+_SECRET = "ROUNDSERVE_SECRET"
+
+
+@dataclass(frozen=True)
+class ReplicaConfig:
+    """What a replica starts from. Ray stores this with the deployment, so it only refers to the key."""
+
+    file_name: str
+    pieces: list["ray.ObjectRef[bytes]"]
+    key: "ray.ObjectRef[Key | None]"
+    device: str
+    variables: dict[str, str]
+    changes: Changes
+    private: bool
+    """The cluster is this one machine, and nothing outside it may connect."""
+
+
+class Replica:
+    def __init__(self, config: ReplicaConfig) -> None:
+        if config.private:
+            _listen_on_loopback()
+        os.environ.update(config.variables)
+        for name in [name for name in os.environ if name.startswith(_SECRET)]:
+            del os.environ[name]  # the node's own would sign differently from its neighbours
+        _sign_with(ray.get(config.key))
+        tempfile.tempdir = os.environ.get("TMPDIR")
+        self._scratch = scratch_directory()
+        tempfile.tempdir = self._scratch.name  # so that `__del__` also clears what the archive unpacks
+        self._samples = Samples()
+        self._node = ray.get_runtime_context().get_node_id()[:8]
+        archive = Path(self._scratch.name, config.file_name)
+        try:
+            with archive.open("wb") as file:
+                file.writelines(ray.get(piece) for piece in config.pieces)
+            amend = partial(apply, config.changes)
+            self._service = open_service(archive, amend=amend, device=config.device, sink=self._samples.add)
+        except Exception as error:
+            self._scratch.cleanup()
+            raise ServerError(cause_of(error)) from error
+        archive.unlink()
+
+    def __del__(self) -> None:
+        """Ray calls this, then kills the process, so no exit hook runs."""
+        self._scratch.cleanup()
+
+    async def __call__(self, request: Request, key: Key | None) -> tuple[Response, list[Sample]]:
+        """The key comes with each request, so that a rotation reaches every node at once."""
+        _sign_with(key)
+        submitted = asyncio.ensure_future(self._submit(request))
+        try:
+            waiting = await asyncio.shield(submitted)
+            response = portable(await asyncio.wrap_future(waiting.future))
+        except asyncio.CancelledError:
+            submitted.add_done_callback(lambda done: done.result().cancel())
+            raise
+        response.headers[NODE_HEADER] = self._node
+        return response, self._samples.take()
+
+    # With no wait, a batch is whatever arrived during the one before.
+    @serve.batch(max_batch_size=BATCH_SIZE, batch_wait_timeout_s=0)
+    async def _submit(self, requests: list[Request]) -> list[Pending]:
+        return list(await asyncio.to_thread(self._service.submit, requests))
+
+
+def _listen_on_loopback() -> None:
+    """Once a replica has loaded, Ray opens a port for it on every interface, and has no setting for that."""
+    names = vars(sys.modules["ray.serve._private.replica"])
+    if add_port := names.get("add_port_to_grpc_server"):
+        names["add_port_to_grpc_server"] = lambda server, address: add_port(
+            server, address.replace("[::]", "127.0.0.1")
+        )
+
+
+def _sign_with(key: Key | None) -> None:
+    if key and os.environ.get(_SECRET) != key.secret:
+        os.environ[_SECRET] = key.secret

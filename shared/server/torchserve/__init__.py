@@ -1,0 +1,1 @@
+"""TorchServe as a backend: starting it, and giving it rounds."""

@@ -1,0 +1,1 @@
+"""Reading a user's file of texts. `table.READERS` lists the formats."""

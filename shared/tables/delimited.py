@@ -1,0 +1,120 @@
+"""CSV and TSV as spreadsheets and people write them: any separator, titles above the header, stray quotes."""
+
+import csv
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import NamedTuple, Self
+
+from ..errors import DataError
+from ..pipelines.scorer import folded
+from .rows import Row, free_name
+
+HEAD_LINES = 50
+"""The header must lie within this many lines."""
+
+_SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"
+# The csv module's own limit is under what a round may read, and would make a long text look like a lost quote.
+csv.field_size_limit(2**23)
+
+
+class _Record(NamedTuple):
+    line: int
+    cells: list[str]
+    badly_quoted: bool = False
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    names: list[str]
+    """As typed, less surrounding spaces. Some may be empty or repeated."""
+    separator: str
+    spaced: bool
+    """A space follows each separator, and is no part of the cell."""
+
+    @classmethod
+    def find(cls, head: list[str], known: Collection[str]) -> Self:
+        """The first row with a `known` (folded) name, under the separator that makes the most of it."""
+        ranked = [
+            (_rank(record, above, known), separator, record)
+            for separator in _SEPARATORS
+            for above, record in pairwise([_Record(0, []), *_records(head, separator, spaced=True)])
+        ]
+        if not ranked:
+            return cls(0, [], ",", spaced=False)
+        _, separator, record = max(ranked, key=lambda each: each[0])
+        names = [cell.strip() for cell in record.cells]
+        if len(names) == 1:  # with one column, a comma is just a comma
+            return cls(record.line, names, _NO_SEPARATOR, spaced=False)
+        spaced = all(cell.startswith(" ") for cell in head[record.line - 1].split(separator)[1:])
+        return cls(record.line, names, separator, spaced)
+
+    def columns(self, known: Collection[str], file_name: str) -> list[str]:
+        """A distinct name for each column, the unnamed and the repeated too."""
+        columns: list[str] = []
+        for at, name in enumerate(self.names):
+            if name in columns and folded(name) in known:
+                raise DataError(f"{file_name} has two columns named {name!r}; rename one")
+            unique = name and name not in columns
+            columns.append(name if unique else free_name(name or f"column_{at + 1}", [*columns, *self.names]))
+        return columns
+
+    def rows(self, lines: Iterable[str], columns: list[str]) -> Iterator[Row]:
+        for record in _records(islice(lines, self.line, None), self.separator, self.spaced, after=self.line):
+            named = zip(columns, self.names, record.cells, strict=False)
+            cells = {column: cell for column, name, cell in named if name or cell.strip()}
+            surplus = record.cells[len(columns) :]
+            problem = None
+            if record.cells[0].strip() == "```" and record.filled == 1:
+                problem = "this is a code fence, not a row; delete the lines that start with ```"
+            elif record.badly_quoted and self.separator not in ("\t", _NO_SEPARATOR):  # those often quote nothing
+                problem = 'a quote is not closed; put the cell in quotes, and write each " inside it as ""'
+            elif "".join(surplus).strip():
+                problem = (
+                    f"{len(record.cells)} cells under {len(columns)} column names; "
+                    f"put a cell that holds {self.separator!r} in quotes"
+                )
+            if problem and surplus:
+                cells[columns[-1]] = self.separator.join(record.cells[len(columns) - 1 :])
+            yield Row(record.line, cells, problem)
+
+
+def _rank(record: _Record, above: _Record, known: Collection[str]) -> tuple[int, ...]:
+    # A cell that reads "review" names no column if it is data under a row just as full, and may not if it is alone.
+    is_data = above.line + 1 == record.line and above.filled >= record.filled > 1
+    named = not is_data and any(folded(cell) in known for cell in record.cells)
+    return named, record.filled > 1, -record.line, len(record.cells)
+
+
+def _records(lines: Iterable[str], separator: str, spaced: bool, after: int = 0) -> Iterator[_Record]:
+    """Records that hold something. A lost quote spoils its own line only: those that it swallowed are read again."""
+    source = enumerate(lines, after + 1)
+    again: deque[tuple[int, str]] = deque()
+    taken: list[tuple[int, str]] = []
+
+    def take() -> str | None:
+        numbered = again.popleft() if again else next(source, None)
+        if numbered is None:
+            return None
+        taken.append(numbered)
+        return numbered[1]
+
+    while True:
+        taken.clear()
+        try:
+            cells = next(csv.reader(iter(take, None), delimiter=separator, skipinitialspace=spaced, strict=True))
+            record = _Record(taken[0][0], cells)
+        except StopIteration:
+            return
+        except csv.Error:
+            again.extendleft(reversed(taken[1:]))
+            record = _Record(taken[0][0], taken[0][1].rstrip("\r\n").split(separator), badly_quoted=True)
+        if record.filled:
+            yield record

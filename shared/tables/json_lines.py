@@ -1,0 +1,39 @@
+"""JSON Lines, or one JSON array."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ..errors import DataError
+from .rows import Row
+
+
+def read(lines: Iterator[str], name: str) -> Iterator[Row]:
+    is_first = True
+    for at, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        if is_first and line.lstrip().startswith("["):
+            yield from _array_rows(line + "".join(lines), name)
+            return
+        is_first = False
+        try:
+            yield _row(at, json.loads(line.lstrip("\ufeff"), strict=False))  # files joined with cat keep a mark each
+        except (ValueError, RecursionError) as error:
+            cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            yield Row(at, {"unreadable": line.strip()}, f"not JSON ({cause}); write one whole object a line")
+
+
+def _array_rows(text: str, name: str) -> list[Row]:
+    try:
+        return [_row(at, value) for at, value in enumerate(json.loads(text), 1)]
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{name} starts as a JSON array but is not one ({error}); write one object a line") from None
+
+
+def _row(line: int, value: Any) -> Row:
+    if isinstance(value, dict):
+        return Row(line, value)
+    if isinstance(value, str):
+        return Row(line, {"text": value})
+    return Row(line, {"unreadable": value}, 'not a JSON object; write {"text": "..."}')

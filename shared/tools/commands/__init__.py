@@ -1,1 +1,0 @@
-"""One module per command: a docstring for its help, `add_arguments` and `run`."""

@@ -1,1 +1,0 @@
-"""Starting a server, and finding and calling one that runs."""

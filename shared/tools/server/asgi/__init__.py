@@ -1,1 +1,0 @@
-"""One HTTP front, on FastAPI, for rounds that run in local processes or on Ray Serve."""

@@ -1,1 +1,0 @@
-"""Reading a user's file of texts: its encoding, its format, its rows and the columns that matter."""

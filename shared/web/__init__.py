@@ -1,0 +1,1 @@
+"""What every HTTP port and every page shares."""

@@ -1,0 +1,70 @@
+"""What every app shares: errors in one shape, tokens, and bodies of bounded size."""
+
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from ..errors import BadRequest, InvalidField, MethodNotAllowed, NotFound, RequestError, TooLarge
+from ..fields import quoted
+from ..project.tokens import Gate
+from ..service.apis import APIS, describe_error
+from ..service.service import as_request_error
+
+
+class Unauthorized(RequestError):
+    status = 401
+
+
+class Conflict(RequestError):
+    status = 409
+
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def new_app(**options: Any) -> FastAPI:
+    """FastAPI's own documentation pages are off, because they load scripts from other sites."""
+    app = FastAPI(openapi_url=None, redirect_slashes=False, **options)
+    for kind in (RequestError, HTTPException, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(kind, refuse)
+    return app
+
+
+async def refuse(request: Request, error: Exception) -> JSONResponse:
+    refusal = _as_refusal(request, error)
+    body = describe_error(refusal, next((path for path in APIS if request.scope["path"].endswith(path)), ""))
+    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(refusal.status)
+    return JSONResponse(body, refusal.status, headers)
+
+
+def _as_refusal(request: Request, error: Exception) -> RequestError:
+    if isinstance(error, HTTPException):
+        path = quoted(request.scope["path"])
+        if error.status_code == MethodNotAllowed.status:
+            return MethodNotAllowed(f"{path} does not take {request.method}; the Allow header has what it takes")
+        return NotFound(f"there is no route {path}")
+    if isinstance(error, RequestValidationError):
+        return InvalidField("; ".join(f"{quoted(each['loc'][-1])}: {each['msg']}" for each in error.errors()))
+    if isinstance(error, ClientDisconnect):
+        return BadRequest("the client hung up")
+    return as_request_error(error)
+
+
+def check_token(request: Request, gate: Gate) -> None:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if not gate.admits(given.strip() if scheme.lower() == "bearer" else ""):
+        raise Unauthorized("the token is missing or wrong; send the header 'Authorization: Bearer <token>'")
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """Stops at the limit, whatever length the request declares."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise TooLarge(f"the body has more than {limit:,} bytes; split it into several requests")
+    return bytes(body)

@@ -1,9 +1,11 @@
 """`roundserve compare` against transformers and SciPy, and its report."""
 
 import json
+import re
 from collections import Counter
-from types import SimpleNamespace
 from html.parser import HTMLParser
+from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -116,6 +118,25 @@ def test_the_report_stands_alone_and_shows_text_as_typed(roundserve, tmp_path):
     assert not {"src", "href"} & page.attributes
     assert any(text.endswith(markup) for text in page.texts)
     assert "\x1b" not in ran.out + ran.err
+
+
+def test_names_of_slices_and_labels_stay_text_in_the_plots(roundserve, rounds, checkpoint, tmp_path):
+    names = ["</text><script>", '"><a href="x">', "$x^2$ & $\\bad{$", "]]><!--", "&lt; {{ 7 }}", "fill: #fefe00"]
+    names += ["stroke: #fefe09", "</metadata>"]
+    labels = tuple(names[:2])
+    for seed in (1, 2):
+        add_round(rounds, f"marked/r{seed}", checkpoint("bert", labels=labels, seed=seed), max_length=64)
+    records = [{"text": text, "label": labels[at % 2], "part": names[at % len(names)]} for at, text in enumerate(TEXTS)]
+    path, report = write_jsonl(tmp_path / "in.jsonl", records), tmp_path / "report.html"
+    roundserve("compare", "marked/r1", "marked/r2", path, "--slice", "part", "--report", report)
+
+    plots = re.findall(r"(?s)<svg .*?</svg>", report.read_text(encoding="utf-8"))
+    trees = [ElementTree.fromstring(plot.replace("<svg ", '<svg xmlns:xlink="xlink" ', 1)) for plot in plots]
+    assert {each.text for tree in trees for each in tree.iter("text")} >= set(names)
+    page = Page(report)
+    assert not {"script", "a"} & set(page.tags)
+    assert all("fill: var(--" in plot for plot in plots)
+    assert set(labels) <= set(page.texts)
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,6 @@ def _svg(axes: Any, title: str, rows: Sequence[str] = ()) -> Markup:
         axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.figure.savefig(file := io.StringIO(), format="svg", transparent=True)
     box, drawing = re.findall(r'(viewBox="[^"]*").*?</metadata>(.*)', file.getvalue(), re.DOTALL)[0]
-    drawing = re.sub(
-        r"(fill|stroke): #fefe0(\d)", lambda found: f"{found[1]}: var(--{_VARIABLES[int(found[2])]})", drawing
-    )
+    in_a_tag = r"#fefe0(\d)(?=[^<>]*>)"  # and not in a user's text
+    drawing = re.sub(in_a_tag, lambda found: f"var(--{_VARIABLES[int(found[1])]})", drawing)
     return Markup(f'<svg {box} role="img" aria-label="{escape(title)}">{drawing}')

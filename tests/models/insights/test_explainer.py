@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 from dataclasses import asdict
-from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -13,6 +12,7 @@ from shared.errors import InvalidField
 from shared.models import cancellation
 from shared.models.insights.attribution import DEFAULT_TOLERANCE
 from shared.models.insights.explainer import SLICE_TOKENS, Explainer
+from tests.support.projects import CHECKOUT
 
 from .models import FAMILIES, PAD, WITH_SEGMENTS, plain_captum, some_tokens, tiny_model
 
@@ -147,6 +147,6 @@ def test_the_callers_gradient_mode_does_not_matter(mode):
 
 
 def test_the_light_modules_load_no_torch():
-    modules = "shared.models.insights.attribution, shared.insights.quadrature, shared.insights.words"
+    modules = "shared.models.insights.attribution, shared.models.insights.quadrature, shared.models.insights.words"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT).returncode == 0

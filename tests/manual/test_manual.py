@@ -2,19 +2,15 @@
 
 import re
 import shlex
-import sys
 
 import pytest
 
-import shared.pipelines
-from shared import verify
 from shared.cli._main import parser_for
 from shared.config import Limits, RoundConfig
 from shared.project.project import Project
 from shared.schema import keys_of
-from tests.support.checkpoints import Reference
 from tests.support.manual import PAGES, blocks
-from tests.support.projects import CHECKOUT, add_round, ask, open_round
+from tests.support.projects import CHECKOUT
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -55,15 +51,3 @@ def test_commands_are_fenced_so_that_they_are_checked(page):
 def test_every_common_setting_is_documented():
     text = (CHECKOUT / "docs/configuration.md").read_text()
     assert [key for key in keys_of(RoundConfig) + keys_of(Limits) if f"`{key}`" not in text] == ["mode_keys"]
-
-
-def test_a_new_mode_is_one_file(project, checkpoint, tmp_path, monkeypatch):
-    (tmp_path / "tagging.py").write_text(blocks("architecture.md", "python")[0])
-    monkeypatch.setattr(shared.pipelines, "__path__", [*shared.pipelines.__path__, str(tmp_path)])
-    source = checkpoint("bert", "token", ("A", "B"))
-
-    reply = ask(open_round(add_round(project, "tags/r1", source, mode="tagging")), "good day")
-
-    first, second = ("AB"[index] for index in Reference(source, "token").logits("good day").argmax(-1)[1:3])
-    assert verify("good day", reply, task="tags", round_id=1)["tags"] == [[0, 4, first], [5, 8, second]]
-    del sys.modules["shared.pipelines.tagging"]

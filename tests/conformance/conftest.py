@@ -48,3 +48,9 @@ def routed_host(host):
 def raw_host(host):
     """For a test about the bytes or the content type of a body."""
     return _host_that_has("bytes", host)
+
+
+@pytest.fixture
+def documented_host(host):
+    """For a test about the OpenAPI document."""
+    return _host_that_has("document", host)

@@ -18,6 +18,7 @@ from .rounds import EXPLAINED, VARIABLES
 
 JSON = "application/json"
 HOSTS = ("torchserve", "fastapi", "lambda", "huggingface", "ray")
+NO_DOCUMENT = {"document": "only the FastAPI frontend has /openapi.json"}
 
 
 def chosen_hosts():
@@ -62,8 +63,8 @@ class Host:
 
 
 class HttpServer(Host):
-    def __init__(self, server):
-        self._server = server
+    def __init__(self, server, cannot):
+        self._server, self.cannot = server, cannot
 
     def send(self, path, body, content_type=JSON, method="POST"):
         headers = {"Content-Type": content_type} if content_type else {}
@@ -109,6 +110,8 @@ class Exports(Host):
 
 
 class Lambda(Exports):
+    cannot = NO_DOCUMENT
+
     def send(self, path, body, content_type=JSON, method="POST"):
         is_base64 = content_type != JSON or not body.isascii()
         event = {
@@ -127,6 +130,7 @@ class HuggingFace(Exports):
     """An endpoint sends every error with status 400. The status compared here is the one inside the error."""
 
     cannot: ClassVar = {
+        **NO_DOCUMENT,
         "routes": "an endpoint has one URL, and its handler is not told the path",
         "bytes": 'the endpoint parses the body itself, and passes on only a JSON object with "inputs"',
     }
@@ -145,7 +149,7 @@ class HuggingFace(Exports):
 def running(name, project):
     if name not in PLATFORMS:
         with serving(project, "--all", "--backend", name, **VARIABLES) as server:
-            yield HttpServer(server)
+            yield HttpServer(server, NO_DOCUMENT if name == "torchserve" else {})
         return
     with ExitStack() as stack:
         runtimes = {}

@@ -1,0 +1,50 @@
+"""The schemas in /openapi.json, against what each round really takes and gives."""
+
+import pytest
+
+from tests.support.openapi import check_exchange, content_of
+
+from .rounds import EXAMPLES
+
+PAIR = {"text": "the cat", "text_pair": "a dog"}
+EXCHANGES = [
+    ("/predictions/sentiment/r1", EXAMPLES["sentiment"]),
+    ("/predictions/sentiment/r2", "plain text"),
+    ("/predictions/sentiment/r2", {"inputs": ["tea", PAIR], "parameters": {"top_k": 1, "function_to_apply": "none"}}),
+    ("/explanations/sentiment/r2", EXAMPLES["sentiment"] | {"target": "positive", "steps": 4}),
+    ("/predictions/nli/r1", EXAMPLES["nli"]),
+    ("/predictions/nli/r1", {"inputs": PAIR}),
+    ("/predictions/qa/r1", EXAMPLES["qa"] | {"answer": ["the shed"]}),
+    ("/explanations/qa/r1", EXAMPLES["qa"] | {"steps": 4}),
+    ("/explanations/qa/r1", EXAMPLES["qa"] | {"steps": 4, "compute_end_importances": True, "answer": "shed"}),
+    ("/predictions/embed/r1", {"sentences": ["tea"], "crid": 7, "prompt_name": "query", "dimensions": 4}),
+    ("/predictions/embed/r1/v1/embeddings", {"input": ["tea"], "encoding_format": "base64"}),
+    ("/v1/embeddings", {"input": "tea", "model": "embed"}),
+    ("/predictions/entities/r1", EXAMPLES["entities"]),
+    ("/predictions/entities/r1", {"text": [EXAMPLES["entities"]["text"]], "annotation_type": "word", "top_k": 1}),
+    ("/api/relik", EXAMPLES["entities"]),
+]
+
+
+@pytest.fixture
+def document(documented_host):
+    return documented_host.ask("/openapi.json", b"", method="GET")
+
+
+def test_requests_and_replies_of_every_mode_fit_the_schemas(host, document):
+    for path, body in EXCHANGES:
+        check_exchange(document, path, body, host.ask(path, body))
+
+
+def test_each_rounds_example_is_answered_and_fits_the_general_routes_too(host, document, built):
+    for name in built[1]:
+        path = f"/predictions/{name}"
+        example = content_of(document, path)[0]["example"]
+        reply = host.ask(path, example)
+        for route in (path, "/predictions/{task}", "/predictions/{task}/{round}"):
+            check_exchange(document, route, example, reply)
+
+
+def test_only_rounds_that_explain_have_a_route_for_it(document):
+    named = {path.removeprefix("/explanations/") for path in document["paths"] if path.startswith("/explanations/")}
+    assert named == {"sentiment/r1", "sentiment/r2", "nli/r1", "qa/r1", "{task}", "{task}/{round}"}

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -23,6 +24,11 @@ from .trial import handler_kind
 
 _ROUNDED_BY_THE_CPU = ("probes.npz", "vectors.npy")
 """Outputs of the archive's own models on its own texts. They would give it another digest on each machine."""
+_NEARLY_FULL = 2**16
+
+
+def disk_is_full(folder: Path) -> bool:
+    return folder.is_dir() and shutil.disk_usage(folder).free < _NEARLY_FULL
 
 
 def assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> None:
@@ -97,7 +103,11 @@ def _main() -> None:
     Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()
     try:
         _assemble(*arguments)
-    except (RoundserveError, OSError) as error:
+    except Exception as error:
+        if disk_is_full(outcome.parent):  # there is no room for the outcome, and the parent names this cause
+            sys.exit(1)
+        if not isinstance(error, RoundserveError | OSError):
+            raise
         outcome.write_bytes(pickle.dumps(error))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -18,12 +18,10 @@ from ..project.lock import LOCK_FILE, Lock
 from ..project.project import RoundFolder
 from ..terminal import say
 from . import repack
-from .assemble import assemble
+from .assemble import assemble, disk_is_full
 from .freshness import Built, has_older_code, locked_build, why_stale
 from .inputs import observe
 from .trial import handler_kind
-
-_NEARLY_FULL = 2**16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,7 +175,7 @@ def candidate(round: RoundFolder, **options: bool | str | None) -> Iterator[Cand
             found._prepare(Options(**options))  # type: ignore[arg-type]
         except Exception as error:
             # Each library has its own error for this, and few of them say it plainly.
-            if round.archive.parent.is_dir() and shutil.disk_usage(round.archive.parent).free < _NEARLY_FULL:
+            if disk_is_full(round.archive.parent):
                 raise BuildError(f"{round.name}: the disk under {round.archive.parent} is full; free space") from None
             if isinstance(error, BuildError):
                 raise type(error)(f"{round.name}: {error}") from None

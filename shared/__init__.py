@@ -22,38 +22,26 @@ _HOMES = {
     "signing": "generate_response_signature",
     "verification": "verify verify_dynabench",
 }
-__all__ = [
-    "Client",
-    "InvalidField",
-    "RoundHandler",
-    "RoundserveError",
-    "VerificationError",
-    "captum_sequence_forward",
-    "check_fields",
-    "construct_input_ref",
-    "generate_response_signature",
-    "get_word_token",
-    "handler_initialize",
-    "open_embedder",
-    "summarize_attributions",
-    "verify",
-    "verify_dynabench",
-]
+__all__ = sorted(name for names in _HOMES.values() for name in names.split())
 
 if TYPE_CHECKING:
-    from .client import Client
-    from .errors import InvalidField, RoundserveError, VerificationError
-    from .fields import check_fields
-    from .hosts.torchserve import RoundHandler, handler_initialize
-    from .local.service import open_embedder
-    from .models.insights.primitives import (
-        captum_sequence_forward,
-        construct_input_ref,
-        get_word_token,
-        summarize_attributions,
+    from .client import Client as Client
+    from .errors import (
+        InvalidField as InvalidField,
+        RoundserveError as RoundserveError,
+        VerificationError as VerificationError,
     )
-    from .signing import generate_response_signature
-    from .verification import verify, verify_dynabench
+    from .fields import check_fields as check_fields
+    from .hosts.torchserve import RoundHandler as RoundHandler, handler_initialize as handler_initialize
+    from .local.service import open_embedder as open_embedder
+    from .models.insights.primitives import (
+        captum_sequence_forward as captum_sequence_forward,
+        construct_input_ref as construct_input_ref,
+        get_word_token as get_word_token,
+        summarize_attributions as summarize_attributions,
+    )
+    from .signing import generate_response_signature as generate_response_signature
+    from .verification import verify as verify, verify_dynabench as verify_dynabench
 
 
 def __getattr__(name: str) -> Any:

@@ -6,15 +6,7 @@ from typing import Any
 
 from .errors import InvalidField, TooLarge
 
-_KINDS = {
-    dict: "an object",
-    list: "a list",
-    str: "a string",
-    bool: "a boolean",
-    int: "a number",
-    float: "a number",
-    type(None): "null",
-}
+_KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
 
 
 def quoted(name: str) -> str:
@@ -23,7 +15,7 @@ def quoted(name: str) -> str:
 
 
 def kind_of(value: object) -> str:
-    return _KINDS.get(type(value), "another type")
+    return "null" if value is None else _KINDS.get(type(value), "another type")
 
 
 def check_fields(data: Any, fields: Iterable[str]) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 import zipfile
 from pathlib import Path
@@ -83,3 +84,11 @@ def write_json(path: Path, value: object, *, private: bool = False) -> None:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def link_or_copy(source: Path | str, target: Path | str) -> None:
+    """Only for a file that nobody writes to: both names would change."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)

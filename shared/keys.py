@@ -44,17 +44,10 @@ def secrets_path() -> Path:
 
 
 def read_keys(path: Path) -> list[Key]:
-    values = read_json_object(path)
-    try:
-        schema.check_format(values, SECRETS_FORMAT)
-    except ConfigError as error:
-        raise ConfigError(f"{path}: {error}") from None
-    try:
-        keys = schema.read(_SecretsFile, values).keys
-    except ConfigError:  # its message quotes the faulty value, which may be a secret
-        keys = []
+    advice = 'must look like {"format": 1, "keys": [{"secret": "..."}]}'
+    keys = schema.read_secret(_SecretsFile, read_json_object(path), SECRETS_FORMAT, path=path, advice=advice).keys
     if not keys or not all(key.secret for key in keys):
-        raise ConfigError(f'{path} must look like {{"format": 1, "keys": [{{"secret": "..."}}]}}')
+        raise ConfigError(f"{path} {advice}")
     return keys
 
 

@@ -6,6 +6,7 @@ This is not pydantic, because a backend that only verifies reads the secrets fil
 import dataclasses
 import math
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from enum import Enum
 from types import NoneType, UnionType
@@ -123,3 +124,22 @@ def check_format(values: Mapping[str, Any], newest: int) -> None:
     found = _scalar(values.get("format", 1), int, "format")
     if found > newest:
         raise ConfigError(f"it has format {found} and this roundserve reads up to {newest}; upgrade roundserve")
+
+
+def whole_number(text: str, name: str, least: float = 1, most: float = math.inf) -> int:
+    """The value of a variable, a flag or a property."""
+    if not (text.strip().isdecimal() and len(text) < 19 and least <= int(text) <= most):
+        allowed = f"from {least} {'up' if most == math.inf else f'to {most}'}"
+        raise ConfigError(f"{name} must be a whole number {allowed}, not {text!r}")
+    return int(text)
+
+
+def read_secret(cls: type[T], values: Mapping[str, Any], newest: int, *, path: object, advice: str) -> T:
+    """As `read`, for a file whose values no message may quote."""
+    try:
+        check_format(values, newest)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    with suppress(ConfigError):
+        return read(cls, values)
+    raise ConfigError(f"{path} {advice}")

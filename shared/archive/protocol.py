@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from threading import Event
+from typing import Any, Protocol, Self
 
 from .record import Record
 
@@ -34,11 +35,23 @@ class Response:
     headers: dict[str, str]
 
 
-class Pending(Protocol):
-    @property
-    def future(self) -> Future[Response]: ...
+@dataclass(frozen=True)
+class Pending:
+    """A response that is ready, or will be."""
 
-    def cancel(self) -> None: ...
+    future: Future[Response]
+    _stop: Event = field(default_factory=Event)
+
+    @classmethod
+    def ready(cls, response: Response) -> Self:
+        future: Future[Response] = Future()
+        future.set_result(response)
+        return cls(future)
+
+    def cancel(self) -> None:
+        """The client has gone: drop the work if it waits, and stop it soon if it runs."""
+        self._stop.set()
+        self.future.cancel()
 
 
 class RoundService(Protocol):

@@ -66,7 +66,7 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
 
     from .builder import Builder  # loads torch
 
-    builder = Builder(round, config, contents, pins, keep_pretrained=kind != "standard")
+    builder = Builder(round, contents, pins, keep_pretrained=kind != "standard")
     pipeline.build(builder, mode_settings)
     with working(f"Packing {round.archive.name}"):
         settings, hashes = decisive(read_json_object(contents / CONFIG_FILE)), hash_files(contents)

@@ -2,22 +2,24 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from tqdm import tqdm
 
 from ..archive.record import MAIN_PART
-from ..config import RoundConfig
+from ..config import CONFIG_FILE, RoundConfig
 from ..errors import BuildError, MissingInput
 from ..models.cpus import threads_per_worker
 from ..models.engines import engines_with
 from ..models.model import Model
 from ..models.spec import Hardware, Head, ModelSpec
+from ..pipelines.base import ModelOptions
 from ..project.lock import Pin
 from ..project.project import RoundFolder
-from .conversion import Conversion
+from .conversion import convert
+from .engines import Export
 from .inputs import STAMP, files_of, hashes_of, stamp_of
 from .samples import read_samples
 from .sources.base import LoadedModel
@@ -30,16 +32,9 @@ class Builder:
     """See `pipelines.base.Builder` for what each method promises."""
 
     def __init__(
-        self,
-        round: RoundFolder,
-        config: RoundConfig,
-        directory: Path,
-        locked: Mapping[str, Pin],
-        *,
-        keep_pretrained: bool = False,
+        self, round: RoundFolder, directory: Path, locked: Mapping[str, Pin], *, keep_pretrained: bool
     ) -> None:
-        self.config = config
-        self.directory = directory
+        self.config, self.directory = RoundConfig.load(directory / CONFIG_FILE), directory
         self.models: dict[str, ModelSpec] = {}
         self.pins: dict[str, Pin] = {}
         """What the build read, by the name that the configuration gives it."""
@@ -61,30 +56,18 @@ class Builder:
     def progress(self, items: Sequence[Any], description: str) -> Iterator[Any]:
         return iter(tqdm(items, desc=description, disable=None))
 
-    def add_model(
-        self,
-        source: str,
-        head: Head,
-        *,
-        part: str = MAIN_PART,
-        engine: str | None = None,
-        precision: str | None = None,
-        max_length: int | None = None,
-        pairs: bool = False,
-        check: Callable[[list[str]], object] | None = None,
-    ) -> Model:
-        engine, precision = engine or self.config.save_mode, precision or self.config.precision
+    def add_model(self, source: str, head: Head, **options: Unpack[ModelOptions]) -> Model:
+        config, part = self.config, options.get("part", MAIN_PART)
+        engine, precision = config.save_mode, options.get("precision") or config.precision
         if engine not in (able := engines_with(precision)):
             raise BuildError(f'{precision} needs "save_mode": {" or ".join(map(json.dumps, able))}, not "{engine}"')
-        samples = read_samples(self.locate(self.config.sample_file) if self.config.sample_file else None, pairs=pairs)
-        loaded = self._load(source, head)
-        spec = loaded.spec(engine, max_length or self.config.max_length)
-        if check:
+        sample_file = self.locate(config.sample_file) if config.sample_file else None
+        samples, loaded = read_samples(sample_file, pairs=options.get("pairs", False)), self._load(source, head)
+        spec = loaded.spec(engine, options.get("max_length") or config.max_length)
+        if check := options.get("check"):
             check(spec.labels)
-        conversion = Conversion(
-            loaded, self.directory / part, self._hardware, samples, self.config.min_agreement, self._keep_pretrained
-        )
-        model = conversion.run(spec, precision)
+        export = Export(loaded.model, spec, self.directory / part, self._hardware, self._keep_pretrained)
+        model = convert(loaded, export, precision, samples, config.min_agreement)
         self.models[part] = model.spec
         return model
 

@@ -13,7 +13,7 @@ from filelock import FileLock
 from ..archive.record import Record
 from ..config import CONFIG_FILE, DEPLOYMENT_KEYS
 from ..errors import BuildError, ConfigError, MissingInput
-from ..files import read_json_object
+from ..files import link_or_copy, read_json_object
 from ..project.lock import LOCK_FILE, Lock
 from ..project.project import RoundFolder
 from ..terminal import say
@@ -215,9 +215,6 @@ def _link(source: Path, target: Path) -> Path:
     target.parent.mkdir(exist_ok=True)
     draft = target.with_name(f".{target.name}")
     draft.unlink(missing_ok=True)
-    try:
-        draft.hardlink_to(source)
-    except OSError:
-        shutil.copyfile(source, draft)
+    link_or_copy(source, draft)
     target.unlink(missing_ok=True)  # renaming does nothing if both are one file
     return draft.replace(target)

@@ -1,10 +1,8 @@
 """From a model's source to the files of its engine: exported, proved, and rounded to a lower precision if asked."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from ..models.model import Model
-from ..models.spec import Hardware, ModelSpec
 from ..terminal import say, working
 from .drift import check_drift
 from .engines import Export
@@ -17,42 +15,26 @@ _PROBES = 4
 _CALIBRATION_SAMPLES = 128
 
 
-@dataclass(frozen=True)
-class Conversion:
-    source: LoadedModel
-    directory: Path
-    hardware: Hardware
-    samples: list[list[str]]
-    """What a lower precision is calibrated and compared on."""
-    min_agreement: float | None
-    keep_pretrained: bool = False
-    """Whether ``from_pretrained`` must work on the folder, as a round's own handler may expect."""
-
-    def run(self, spec: ModelSpec, precision: str) -> Model:
-        # Only made-up texts are stored in an archive, never the user's samples.
-        made_up = [text for (text,) in read_samples(None, pairs=False)]
-        with working(f"Exporting {spec.source} to {spec.engine}"):
-            self.source.save(self.directory)
-            keep_markers_whole(self.source.tokenizer, self.directory)
-            Export(self.source.model, spec, self.directory, self.hardware).write()
-            model = Model(self.directory, spec, self.hardware)
-        check_tokens(model.tokenizer, self.source.tokenizer, made_up, spec.source)
-        say(f"{self.source.prove(model, made_up, self.hardware)}, up to {spec.max_length} tokens")
-        if precision != spec.precision:
-            model = self._reduce(model, precision)
-        model.store_probes(made_up[:_PROBES])
-        store_once(self.directory, spec.engine, keep_pretrained=self.keep_pretrained)
-        if self.keep_pretrained:  # its graph may have changed since the proof
-            Model(self.directory, model.spec, self.hardware).replay_probes()
-        return model
-
-    def _reduce(self, exact: Model, precision: str) -> Model:
-        spec = replace(exact.spec, precision=precision)
-        inputs = exact.tokenizer.encode_all(self.samples)
+def convert(
+    source: LoadedModel, export: Export, precision: str, samples: list[list[str]], least: float | None
+) -> Model:
+    """A lower precision is calibrated on `samples`, and must agree with fp32 on the share `least` of them."""
+    spec, directory = export.spec, export.directory
+    made_up = [text for (text,) in read_samples(None, pairs=False)]  # the user's samples are never stored
+    with working(f"Exporting {spec.source} to {spec.engine}"):
+        source.save(directory)
+        keep_markers_whole(source.tokenizer, directory)
+        model = export.write()
+    check_tokens(model.tokenizer, source.tokenizer, made_up, spec.source)
+    say(f"{source.prove(model, made_up, export.hardware)}, up to {spec.max_length} tokens")
+    if precision != spec.precision:
+        inputs = model.tokenizer.encode_all(samples)
         with working(f"Rounding to {precision}, and comparing with fp32 on {len(inputs)} samples"):
-            expected = exact.run(inputs)
-            Export(self.source.model, spec, self.directory, self.hardware, inputs[:_CALIBRATION_SAMPLES]).write()
-            model = Model(self.directory, spec, self.hardware)
-            found = model.run(inputs)
-        say(check_drift(expected, found, spec, self.min_agreement))
-        return model
+            expected, spec = model.run(inputs), replace(spec, precision=precision)
+            model = replace(export, spec=spec, samples=inputs[:_CALIBRATION_SAMPLES]).write()
+        say(check_drift(expected, model.run(inputs), spec, least))
+    model.store_probes(made_up[:_PROBES])
+    store_once(directory, spec.engine, keep_pretrained=export.keep_pretrained)
+    if export.keep_pretrained:  # its graph may have changed since the proof
+        Model(directory, spec, export.hardware).replay_probes()
+    return model

@@ -1,6 +1,7 @@
 """What a lower precision costs in agreement with fp32, and the gate on it."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,15 +16,11 @@ _MIN_COSINE = 0.99
 
 def check_drift(exact: Sequence[Floats], rounded: Sequence[Floats], spec: ModelSpec, least: float | None) -> str:
     """Return a line that reports the drift, or raise if agreement is below `least`."""
-    if spec.regression:
-        agreement, report = _correlation(exact, rounded)
-        least = _MIN_COSINE if least is None else least
-    elif spec.head.gives_logits:
-        agreement, report = _decisions(exact, rounded, spec)
-        least = _MIN_SAME_DECISION if least is None else least
-    else:
-        agreement, report = _cosines(exact, rounded)
-        least = _MIN_COSINE if least is None else least
+    decides = spec.head.gives_logits and not spec.regression
+    measure = _correlation if spec.regression else partial(_decisions, spec=spec) if decides else _cosines
+    agreement, report = measure(exact, rounded)
+    if least is None:
+        least = _MIN_SAME_DECISION if decides else _MIN_COSINE
     report = f"{spec.precision} against fp32 on {len(exact)} samples: {report}"
     if not agreement >= least:
         raise BuildError(f"{report}. That is below 'min_agreement' ({least:g}); use fp32, or lower it knowingly.")

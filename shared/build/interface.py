@@ -19,9 +19,8 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
     pipeline = mode.pipeline
     explains = pipeline.explains() and any((contents / name).is_file() for name in PYTORCH_FILES)
     shapes[""] = {"request": mode.request, "reply": mode.reply} | ({"insight": mode.insight} if explains else {})
-    shapes |= {
-        path: {"request": api.request, "reply": api.reply} for path, api in APIS.items() if api.mode == config.mode
-    }
+    apis = {path: api for path, api in APIS.items() if api.mode == config.mode}
+    shapes |= {path: {"request": api.request, "reply": api.reply} for path, api in apis.items()}
     return Interface(
         **vars(pipeline.labelling(config.read_mode_keys(pipeline.settings_type), models[MAIN_PART])),
         example=pipeline.example,

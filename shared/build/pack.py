@@ -14,24 +14,14 @@ from ..archive.record import MAIN_PART, HandlerKind, Record
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import BuildError
 from ..models.engines import ENGINES
-from ..project.model_config import write_model_config
 from ..project.project import PACKAGE
+from ..project.properties import write_model_config
 
 PACKED = "__init__ archive config dynabench errors fields files hosts keys models pipelines schema service signing"
 """The modules and rooms of every archive. The import contracts hold that they need no other."""
 _FOR_OWN_CODE = "client local verification"
 """The rest of the public names, which a round's own handler may import."""
-_LIBRARIES = (
-    "captum",
-    "ctranslate2",
-    "numpy",
-    "onnx",
-    "onnxruntime",
-    "tokenizers",
-    "torch",
-    "torchserve",
-    "transformers",
-)
+_LIBRARIES = "captum ctranslate2 numpy onnx onnxruntime tokenizers torch torchserve transformers"
 _ADAPTER_FILE = "handwritten_entry.py"
 _ADAPTER = """\
 from shared.hosts.handwritten import HandwrittenHandler
@@ -89,7 +79,7 @@ def pack(contents: Path, archive: Path) -> None:
 
 def library_versions() -> dict[str, str]:
     versions = {"roundserve": __version__, "python": sys.version.split()[0]}
-    for name in _LIBRARIES:
+    for name in _LIBRARIES.split():
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

@@ -7,24 +7,16 @@ from tqdm import tqdm
 
 from ..errors import BuildError
 from ..models.engines.base import Engine
+from ..models.model import Model
 from ..models.tokenizer import Pieces, Tokenizer
 from ..models.tokens import Tokens
 
 TOLERANCE = 1e-4
 
 
-def check_parity(
-    engine: Engine,
-    reference: Engine,
-    tokenizer: Tokenizer,
-    texts: Sequence[str],
-    name: str,
-    *,
-    against: str = "PyTorch",
-    advice: str = "try another 'save_mode'",
-) -> float:
+def check_parity(model: Model, texts: Sequence[str], reference: Engine, against: str, advice: str) -> float:
     """Return the largest difference in any output, or raise if it is past the tolerance."""
-    largest = 0.0
+    engine, tokenizer, name, largest = model.engine, model.tokenizer, model.spec.source, 0.0
     for batch in tqdm(_batches(tokenizer, texts), desc=f"Comparing {name} with {against}", unit="batch", disable=None):
         shape = f"{len(batch)}×{max(map(len, batch))}"
         try:

@@ -87,4 +87,6 @@ def _run(directory: Path, action: str, given: Any) -> Any:
     if not result.exists():
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {done.returncode}"
         raise BuildError(f"The handler failed with {printable(cause)}")
+    if b"A request failed with" in done.stderr:  # the replies point to a log, and this is it
+        say(printable(done.stderr.decode(errors="replace").strip()))
     return json.loads(result.read_bytes())

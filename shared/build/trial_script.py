@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
+from inspect import ismodule
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def kind(_: None) -> tuple[str, int]:
     patched = any(
         key[0].partition(".")[0] in _ON_THE_REQUESTS_PATH or getattr(after.get(key), "__module__", "") in own_modules
         for key in before.keys() | after.keys()
-        if key[:2] in owners and before.get(key) is not after.get(key) and not _is_module(after.get(key))
+        if key[:2] in owners and before.get(key) is not after.get(key) and not ismodule(after.get(key))
     )
     is_empty = (
         classes[0].__mro__[1:] == package.RoundHandler.__mro__
@@ -44,10 +45,6 @@ def kind(_: None) -> tuple[str, int]:
     )
     acts = patched or hasattr(handler, "handle") or variables != dict(os.environ)
     return "standard" if is_empty and not acts else "overriding", len(classes)
-
-
-def _is_module(value: object) -> bool:
-    return type(value) is type(sys)
 
 
 def _attributes() -> dict[tuple[str, str, str], Any]:

@@ -15,12 +15,8 @@ from ..project.store import Home, Store
 
 
 def add_selection(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "rounds",
-        nargs="*",
-        metavar="TASK[/rN]",
-        help="default: the current round of DEFAULT_TASKS in settings.py",
-    )
+    default = "default: the current round of DEFAULT_TASKS in settings.py"
+    parser.add_argument("rounds", nargs="*", metavar="TASK[/rN]", help=default)
     parser.add_argument("--all", action="store_true", help="every round of every task")
 
 
@@ -52,10 +48,12 @@ def remote_of(arguments: Namespace) -> Address | None:
     return replace(address, management_url=base_url(url), management_token=token)
 
 
-def home_of(arguments: Namespace) -> Home:
+def home_of(arguments: Namespace, *, changes: bool = False) -> Home:
     """The store named; else this project; else the one store that is being served."""
     if arguments.store:
-        return Store.at(arguments.store)
+        store = Store.at(arguments.store)
+        project = Project(store.archives.parent)  # whose own files say which round is current
+        return project if changes and project.exists and project.archives == store.archives else store
     try:
         return Project.find()
     except ConfigError as error:

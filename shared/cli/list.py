@@ -11,17 +11,17 @@ Examples:
 
 import json
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from ..archive.record import Record
-from ..build.freshness import Built, has_older_code, why_stale
-from ..config import RoundConfig
+from ..build.freshness import has_older_code, why_stale
 from ..errors import ArchiveError, ConfigError
 from ..project.address import Address
 from ..project.lock import Lock
 from ..project.project import Project, RoundFolder
+from ..project.store import describe_archive, describe_config
 from ..schema import suggestion
 from ..terminal import printable, say, table
 from ._arguments import add_management, home_of, remote_of
@@ -50,14 +50,17 @@ def _rows(arguments: Namespace) -> list[dict[str, Any]]:
     home = None if server else home_of(arguments)
     if isinstance(home, Project):
         for round in home.rounds(arguments.task):
-            rows += [_describe(home, round), *(_replaced(round) if arguments.replaced else ())]
+            rows.append(_describe(home, round))
+            for path in round.replaced_builds() if arguments.replaced else ():
+                with suppress(ArchiveError, ConfigError):
+                    rows.append(rows[-1] | {"current": False, "state": "replaced"} | _of_archive(path))
         return rows
     if arguments.replaced:
         raise ConfigError("--replaced lists the earlier builds of a project; run it there")
     if home:
         server, rows = next(iter(Address.running(home)), None), home.describe()
         for row in rows:
-            row |= _of_archive(Record.load(home.archives / row["file"])) if "digest" in row else {}
+            row |= _of_archive(home.archives / row["file"]) if "digest" in row else {}
     elif server:
         rows = server.stored() or [
             {"round": f"{task}/{version}"} for task in server.tasks() for version in sorted(server.loaded(task))
@@ -84,11 +87,11 @@ def _as_served(server: Address, row: dict[str, Any]) -> dict[str, Any]:
 def _describe(project: Project, round: RoundFolder) -> dict[str, Any]:
     """A faulty round gets its row too, and hides no other."""
     row: dict[str, Any] = dict.fromkeys(_COLUMNS) | {"round": round.name, "current": False}
-    with suppress(ArchiveError):
-        row |= _of_archive(Record.load(round.archive))
+    with suppress(ArchiveError, ConfigError):
+        row |= _of_archive(round.archive)
     try:
-        row |= _of_config(round.config())
-        reason = why_stale(round)
+        config, reason = round.config(), why_stale(round)
+        row |= describe_config(config) if reason else {}
         row["state"] = "built" if reason is None else f"stale: {reason}" if round.archive.is_file() else reason
         if reason is None and (lock := Lock.find(round.directory)):
             row["state"] = "unlike its lock" if lock.digest != row["digest"] else "held" if lock.held else "built"
@@ -99,19 +102,8 @@ def _describe(project: Project, round: RoundFolder) -> dict[str, Any]:
     return row
 
 
-def _replaced(round: RoundFolder) -> Iterator[dict[str, Any]]:
-    for built in filter(None, (Built.find(round, path) for path in round.replaced_builds())):
-        config = RoundConfig.from_json(built.settings)
-        row = dict.fromkeys(_COLUMNS) | {"round": round.name, "current": False, "state": "replaced"}
-        yield row | _of_archive(built.record) | _of_config(config)
-
-
-def _of_archive(record: Record) -> dict[str, Any]:
-    return {"digest": record.digest, "code": "older" if has_older_code(record) else "current"}
-
-
-def _of_config(config: RoundConfig) -> dict[str, Any]:
-    return {"engine": config.save_mode, "precision": config.precision, "model": config.model_name}
+def _of_archive(path: Path) -> dict[str, Any]:
+    return describe_archive(path) | {"code": "older" if has_older_code(Record.load(path)) else "current"}
 
 
 def _cells(row: dict[str, Any]) -> list[str]:

@@ -16,6 +16,7 @@ from ..lifecycle.new_round import Changes, new_round
 from ..models.engines import ENGINES, PRECISIONS
 from ..project.address import Address
 from ..project.project import Project, RoundFolder
+from ..schema import keys_of
 from ..terminal import printable
 
 
@@ -25,7 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--engine", choices=list(ENGINES))
     parser.add_argument("--precision", choices=list(PRECISIONS))
     parser.add_argument("--documents", type=Path, metavar="FILE", help="the entities to link to; copied into the round")
-    parser.add_argument("--labels", metavar="A,B,...", help="the order of prob, or names for LABEL_0 and so on")
+    parser.add_argument(
+        "--labels", type=_names, metavar="A,B,...", help="the order of prob, or names for LABEL_0 and so on"
+    )
     parser.add_argument("--mode", help="default: the task's, or what the checkpoint's head suggests")
     parser.add_argument("--from", dest="base", metavar="rN", help="the round to start from (default: the last)")
 
@@ -34,14 +37,7 @@ def run(arguments: Namespace) -> None:
     project, task = Project.find(), arguments.task
     if arguments.documents and not arguments.documents.is_file():
         raise ConfigError(f"{arguments.documents} is not a file; --documents takes a JSON Lines file")
-    changes = Changes(
-        model=arguments.model,
-        mode=arguments.mode,
-        labels=arguments.labels and [name.strip() for name in arguments.labels.split(",")],
-        engine=arguments.engine,
-        precision=arguments.precision,
-        documents=arguments.documents,
-    )
+    changes = Changes(**{name: getattr(arguments, name) for name in keys_of(Changes)})
     before = project.current(task) if any(each.task == task for each in project.rounds()) else None
     round = new_round(project, task, changes, arguments.base)
     config = round.config()
@@ -62,3 +58,7 @@ def _settle_current(project: Project, before: RoundFolder | None, round: RoundFo
             )
         project.set_current(before)
     return f"{before.name} stays current, also after a restart, until: roundserve promote {round.name}"
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")] if text else []

@@ -36,10 +36,10 @@ def run(arguments: Namespace) -> None:
             raise ConfigError(f"name the round to promote as TASK/rN, not {name!r}")
         servers, lasts = [server], promote_remotely(server, name, **options)
     else:
-        home = home_of(arguments)
+        home = home_of(arguments, changes=True)
         if "/" not in name:
             raise ConfigError(f"name the round to promote: {', '.join(each.name for each in home.rounds(name))}")
-        servers, lasts = promote(home, name, as_built=arguments.as_built, **options)
+        servers, lasts = promote(home, name, as_built=arguments.as_built or bool(arguments.store), **options)
     where = f"on {', '.join(each.url for each in servers)} " if servers else ""
     when = f"{'and ' * bool(servers)}from the next start" if lasts else "only until it restarts"
     print(f"{name} is current {where}{when}")

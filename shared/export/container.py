@@ -8,27 +8,18 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
 from ..archive.record import RECORD_FILE, Record, digest_of, hash_files
 from ..build.rounds import build_selection
 from ..errors import ArchiveError, ConfigError
 from ..project.project import PACKAGE, Project, RoundFolder
-from ..project.properties import read_properties
+from ..project.properties import STORE_DEFAULTS, read_properties
 from . import requirements
 from .folder import TEMPLATES, check_empty, whole_or_empty
-from .weights import spare_weights
+from .requirements import spare_weights
 
 _FILES = ("probe.py", ".dockerignore", "compose.yaml", "kubernetes.yaml", "Dockerfile")
-_LISTENERS = {
-    "inference_address": "http://0.0.0.0:8080",
-    "management_address": "http://127.0.0.1:8081",
-    "metrics_address": "http://0.0.0.0:8082",
-    "grpc_inference_address": "127.0.0.1",
-    "grpc_inference_port": "8083",
-    "grpc_management_address": "127.0.0.1",
-    "grpc_management_port": "8084",
-}
+_LISTENERS = {key: value for key, value in STORE_DEFAULTS.items() if key.endswith(("_address", "_port"))}
+_LISTENERS |= {"inference_address": "http://0.0.0.0:8080", "metrics_address": "http://0.0.0.0:8082"}
 _STAYS_BEHIND = re.compile(r"keystore|private_key|certificate|model_store|models$")
 """Settings that hold a password, or name files of this machine."""
 
@@ -43,7 +34,8 @@ def export_container(project: Project, names: Sequence[str], out: Path, *, insig
     backend = "fastapi" if all(each.handler == "standard" for each in records) else "torchserve"
     libraries = requirements.of_server(records, backend, insights=insights)
     with whole_or_empty(out):
-        (out / "requirements.txt").write_text("\n".join(requirements.for_container(libraries)) + "\n")
+        pins = requirements.for_image(libraries) + [requirements.JAVA] * (backend == "torchserve")
+        (out / "requirements.txt").write_text("\n".join(pins) + "\n")
         shutil.copytree(PACKAGE, out / "roundserve", ignore=shutil.ignore_patterns("__pycache__", "starter"))
         (store := out / "archives").mkdir()
         for round, record in zip(rounds, records, strict=True):
@@ -68,11 +60,8 @@ def export_container(project: Project, names: Sequence[str], out: Path, *, insig
             "mounted": ["secrets"] * signs + ["tokens"] * (backend == "fastapi"),
             **_mebibytes(rounds, records, backend, insights="captum" in libraries),
         }
-        templates = Environment(
-            loader=FileSystemLoader(TEMPLATES), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
-        )
         for file in _FILES:
-            (out / file).write_text(templates.get_template(f"container_{file.lstrip('.')}.tmpl").render(values))
+            (out / file).write_text(TEMPLATES.get_template(f"container_{file.lstrip('.')}.tmpl").render(values))
     return records
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from string import Template
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ..archive.record import Record, amend_record
 from ..archive.unpacking import unpack
@@ -14,9 +15,14 @@ from ..build.rounds import build_selection
 from ..errors import ConfigError
 from ..project.project import Project, RoundFolder
 from . import requirements
-from .weights import spare_weights
+from .requirements import spare_weights
 
-TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
 _HANDLER = "handler.py"
 # Lambda's images of older Pythons have a C library too old for today's onnxruntime and numpy.
 _LAMBDA_PYTHON = max((3, 12), sys.version_info[:2])
@@ -30,7 +36,7 @@ class Platform:
 
 
 PLATFORMS = {
-    "lambda": Platform({_HANDLER: "lambda_handler.tmpl", "Dockerfile": "Dockerfile.tmpl"}, requirements.for_lambda),
+    "lambda": Platform({_HANDLER: "lambda_handler.tmpl", "Dockerfile": "Dockerfile.tmpl"}, requirements.for_image),
     "huggingface": Platform({_HANDLER: "huggingface_handler.tmpl"}, requirements.for_huggingface),
 }
 
@@ -53,7 +59,7 @@ def export(round: RoundFolder, platform: Platform, out: Path, *, insights: bool 
         (out / "requirements.txt").write_text("\n".join(lines) + "\n")
         values = {"round": round.name, "python": ".".join(map(str, _LAMBDA_PYTHON))}
         for name, template in platform.templates.items():
-            (out / name).write_text(Template((TEMPLATES / template).read_text()).substitute(values))
+            (out / name).write_text(TEMPLATES.get_template(template).render(values))
     return record
 
 
@@ -80,9 +86,6 @@ def whole_or_empty(out: Path) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        for path in list(out.iterdir()):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+        shutil.rmtree(out, ignore_errors=True)  # a mount point stays, emptied
+        out.mkdir(exist_ok=True)
         raise

@@ -7,17 +7,15 @@ requests are answered in between, and the response timeout never trips.
 
 import json
 import time
-from collections.abc import Callable
 from concurrent import futures
 from http import HTTPStatus
 from threading import Lock, Thread
 from typing import Any
 
-from ..archive.protocol import CONTENT_TYPE, Request, Response, Route
+from ..archive.protocol import CONTENT_TYPE, Pending, Request, Response, Route
 from ..errors import Overloaded, TooLarge
 from ..models.cancellation import Cancelled
 from ..service import Service
-from ..service.queues import PendingResponse
 from ..service.wire import error_response
 
 # A step with nothing new waits for slow work, and a new request waits with it. But each step takes
@@ -35,7 +33,7 @@ _LARGEST_REPLY = 2**27
 class ContinuousBatcher:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._open: dict[str, PendingResponse] = {}
+        self._open: dict[str, Pending] = {}
         self._stepping = Lock()
         self._last_step = self._last_quick = time.monotonic()
         Thread(target=self._expire, name="expiry", daemon=True).start()
@@ -76,7 +74,7 @@ class ContinuousBatcher:
             else:
                 response, finished = Response(200, b"", self._service.headers), False
             bodies.append(write_response(response, context, index))
-            context.stopping_criteria.append(_always(finished))
+            context.stopping_criteria.append(lambda _, finished=finished: finished)
         return bodies
 
     def _pause(self) -> float:
@@ -104,7 +102,7 @@ def write_response(response: Response, context: Any, index: int) -> bytes:
     return response.body
 
 
-def _response_of(waiting: PendingResponse) -> Response:
+def _response_of(waiting: Pending) -> Response:
     try:
         response = waiting.future.result()
     except (Cancelled, futures.CancelledError):  # it expired while TorchServe was only stalled
@@ -112,7 +110,3 @@ def _response_of(waiting: PendingResponse) -> Response:
     if len(response.body) > _LARGEST_REPLY:
         return error_response(TooLarge(f"the reply would pass {_LARGEST_REPLY:,} bytes; send fewer texts"))
     return response
-
-
-def _always(finished: bool | None) -> Callable[[bytes], bool | None]:
-    return lambda _: finished

@@ -44,7 +44,7 @@ def promote(
     home: Home, name: str, *, reload: bool = False, as_built: bool = False, digest: str | None = None
 ) -> tuple[list[Address], bool]:
     """Returns the servers that switched, and whether the choice was recorded. If a probe fails, nothing changes."""
-    home.state.mkdir(exist_ok=True)
+    home.state.mkdir(0o700, parents=True, exist_ok=True)
     # Two at once could leave the files and a server disagreeing.
     with FileLock(home.state / "promote.lock"), ExitStack() as stack:
         archive, found = home.round(name).archive, None
@@ -89,6 +89,8 @@ def promote_remotely(server: Address, name: str, *, reload: bool = False, digest
     if offers and name not in offers:
         raise ConfigError(f"the store of {server.url} has no {name}; it has {printable(', '.join(offers))}")
     offer = offers.get(name) or _Offer(name, f"{name.replace('/', '-')}.mar", None)
+    if offers and not offer.digest:
+        raise ArchiveError(f"{printable(offer.file)} in the store of {server.url} is damaged; copy it there again")
     _require_digest(offer, digest)
     with ExitStack() as undo:
         switch = _prepare(undo, server, offer, reload=reload or bool(digest))

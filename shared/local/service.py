@@ -51,9 +51,8 @@ def open_embedder(archive: str | PathLike[str], *, device: str = "cpu") -> Any:
         raise ArchiveError(f"{path} holds {record.name}, whose mode is {record.mode!r}; open an 'embedding' round")
     service = open_service(path, device=device)
     package = type(service).__module__.partition(".")[0]
-    return import_module(f"{package}.{'hosts' if record.format == 1 else 'pipelines.embedding'}.embedder").Embedder(
-        service
-    )
+    room = "hosts" if record.format == 1 else "pipelines.embedding"
+    return import_module(f"{package}.{room}.embedder").Embedder(service)
 
 
 def _forget(package: str, scratch: TemporaryDirectory[str]) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import ConfigError
+from ..schema import whole_number
 
 _VARIABLES = ("TORCH_NUM_THREADS", "OMP_NUM_THREADS")
 
@@ -13,10 +13,7 @@ def threads_per_worker(workers: int = 1, *, root: Path = Path("/")) -> int:
     """What the operator set, or else an equal share of the CPUs that affinity and the cgroup allow."""
     for name in _VARIABLES:
         if value := os.environ.get(name, "").strip():
-            outermost = value.split(",")[0]  # OpenMP allows a list, one count per level of nesting
-            if not outermost.isdecimal() or int(outermost) < 1:
-                raise ConfigError(f"{name} must be a whole number from 1 up, not {value!r}")
-            return int(outermost)
+            return whole_number(value.split(",")[0], name)  # OpenMP allows a list, one count per level of nesting
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, int(min([visible, *_quotas(root)]) / workers))
 

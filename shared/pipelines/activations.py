@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..models.spec import ModelSpec
+from ..models.tokens import Doubles as Doubles
 
-Doubles: TypeAlias = NDArray[np.float64]
 FunctionName: TypeAlias = Literal["softmax", "sigmoid", "none"]
 
 
@@ -27,11 +27,7 @@ def sigmoid(logits: NDArray[Any]) -> Doubles:
     return scores
 
 
-FUNCTIONS: dict[str, Callable[[NDArray[Any]], Doubles]] = {
-    "softmax": softmax,
-    "sigmoid": sigmoid,
-    "none": unchanged,
-}
+FUNCTIONS: dict[str, Callable[[NDArray[Any]], Doubles]] = {"softmax": softmax, "sigmoid": sigmoid, "none": unchanged}
 
 
 def function_for(spec: ModelSpec) -> FunctionName:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
 
 from ..archive.record import MAIN_PART, Labelling, Record
 from ..config import RoundConfig
@@ -53,6 +53,18 @@ class Round:
         return model
 
 
+class ModelOptions(TypedDict, total=False):
+    """What is left out, or None, comes from the configuration."""
+
+    part: str
+    """The archive's folder that it goes into."""
+    precision: str | None
+    max_length: int | None
+    pairs: bool
+    check: Callable[[list[str]], object]
+    """Gets the checkpoint's labels before the slow work starts, and may raise."""
+
+
 class Builder(Protocol):
     """What the build offers a pipeline."""
 
@@ -66,23 +78,8 @@ class Builder(Protocol):
     def fetch(self, source: str) -> Path:
         """The folder of a checkpoint, given by path or by hub name. For an ONNX file, that of its tokenizer."""
 
-    def add_model(
-        self,
-        source: str,
-        head: Head,
-        *,
-        part: str = MAIN_PART,
-        engine: str | None = None,
-        precision: str | None = None,
-        max_length: int | None = None,
-        pairs: bool = False,
-        check: Callable[[list[str]], object] | None = None,
-    ) -> Model:
-        """Export a checkpoint into the folder `part` and prove it against eager PyTorch, or adopt an ONNX graph.
-
-        Options left out come from the configuration. `pairs` says that the model reads two texts.
-        `check` gets the checkpoint's labels before the slow work starts, and may raise.
-        """
+    def add_model(self, source: str, head: Head, **options: Unpack[ModelOptions]) -> Model:
+        """Export a checkpoint and prove it against eager PyTorch, or adopt an ONNX graph."""
 
     def progress(self, items: Sequence[Any], description: str) -> Iterator[Any]:
         """Iterate with a progress bar."""

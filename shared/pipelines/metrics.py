@@ -57,8 +57,8 @@ def _ranks(values: Doubles, counts: Doubles) -> Doubles:
 def _pearson(first: Doubles, second: Doubles, counts: Doubles) -> float:
     if not (np.ptp(first[counts > 0]) and np.ptp(second[counts > 0])):
         return math.nan
-    first, second = (each - counts @ each / counts.sum() for each in (first, second))
-    return float(counts @ (first * second) / math.sqrt((counts @ first**2) * (counts @ second**2)))
+    covariances = np.cov(first, second, aweights=counts, ddof=0)
+    return float(covariances[0, 1] / math.sqrt(covariances[0, 0] * covariances[1, 1]))
 
 
 def figure(value: float, style: str = ".4f") -> str:

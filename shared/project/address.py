@@ -13,14 +13,12 @@ from urllib.parse import quote
 import psutil
 
 from .. import schema
-from ..client import base_url, parse_reply
-from ..client import call as call
-from ..client import message_of as message_of
+from ..client import base_url, call, parse_reply
 from ..errors import ConfigError, ServerError
 from ..files import read_json_object
 from .project import Project
 from .properties import parse_properties, read_properties
-from .store import Home, Store, state_roots
+from .store import Home, Store, state_root
 
 ADDRESS_FILE = "server.json"
 LOG_FILE = "server.log"
@@ -68,13 +66,12 @@ class Address:
     @classmethod
     def announced(cls, home: Home) -> Iterator[Self]:
         """The live servers that ``roundserve serve`` started on these archives, newest first."""
-        return cls._live(Store(home.archives).states + ([home.state] if isinstance(home, Project) else []))
+        return cls._live({Store(home.archives).state, home.state})
 
     @classmethod
     def of_stores(cls) -> list[Self]:
         """This user's live servers of any store, newest first."""
-        roots = [root for root in state_roots() if os.access(root, os.R_OK)]
-        return list(cls._live(state for root in roots for state in root.glob("store-*")))
+        return list(cls._live(state_root().glob("store-*") if os.access(state_root(), os.R_OK) else ()))
 
     @classmethod
     def _live(cls, states: Iterable[Path]) -> Iterator[Self]:
@@ -122,8 +119,8 @@ class Address:
 
     def tasks(self) -> list[str]:
         """Those that a TorchServe has."""
-        listed = self._described("models?limit=10000") or {}
-        return [each["modelName"] for each in listed.get("models", ())]
+        listed = parse_reply(str(self.management_url), *self.manage("GET", "models?limit=10000", timeout=60))
+        return [each["modelName"] for each in listed["models"]]
 
     def stored(self) -> list[dict[str, Any]] | None:
         """`Store.describe` of the server's own store. TorchServe does not tell."""

@@ -3,10 +3,10 @@
 import re
 import runpy
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError
@@ -24,10 +24,9 @@ _IGNORED_BY_GIT = ("/archives/", "/.roundserve/", "/logs/", "/key_file.json", "_
 
 
 @dataclass(frozen=True, order=True)
-class RoundFolder:
+class RoundName:
     task: str
     number: int
-    root: Path
 
     @property
     def version(self) -> str:
@@ -38,12 +37,39 @@ class RoundFolder:
         return f"{self.task}/{self.version}"
 
     @property
+    def usual_file(self) -> str:
+        return f"{self.task}-{self.version}.mar"
+
+
+RoundT = TypeVar("RoundT", bound=RoundName)
+
+
+def of_task(rounds: Iterable[RoundT], task: str | None, where: Path) -> list[RoundT]:
+    """Every round, or every round of a task that must exist; oldest first."""
+    found = sorted(rounds)
+    if task is not None and task not in (tasks := {each.task for each in found}):
+        raise ConfigError(f"there is no task {task!r} in {where}; {suggestion(task, tasks)}")
+    return [each for each in found if task in (None, each.task)]
+
+
+def with_version(rounds: Sequence[RoundT], version: str) -> RoundT:
+    versions = {each.version: each for each in rounds}
+    if version not in versions:
+        raise ConfigError(f"{rounds[0].task} has no round {version!r}; it has {', '.join(versions)}")
+    return versions[version]
+
+
+@dataclass(frozen=True, order=True)
+class RoundFolder(RoundName):
+    root: Path
+
+    @property
     def directory(self) -> Path:
         return self.root / "tasks" / self.task / self.version
 
     @property
     def archive(self) -> Path:
-        return self.root / "archives" / f"{self.task}-{self.version}.mar"
+        return self.root / "archives" / self.usual_file
 
     def replaced(self, digest: str) -> Path:
         """Where an archive is kept once another build has taken its place."""
@@ -77,7 +103,7 @@ class Project:
     def find(cls) -> Self:
         """The project that the working directory lies in."""
         for folder in (Path.cwd(), *Path.cwd().parents):
-            if (folder / "tasks").is_dir() and (folder / "config.properties").is_file():
+            if cls(folder).exists:
                 return cls(folder)
         raise ConfigError("this folder is not in a roundserve project; go to one, or make one with `roundserve init`")
 
@@ -106,6 +132,10 @@ class Project:
         return cls(root.resolve())
 
     @property
+    def exists(self) -> bool:
+        return (self.root / "tasks").is_dir() and (self.root / "config.properties").is_file()
+
+    @property
     def archives(self) -> Path:
         return self.root / "archives"
 
@@ -115,15 +145,12 @@ class Project:
         return self.root / ".roundserve"
 
     def rounds(self, task: str | None = None) -> list[RoundFolder]:
-        """Every round, or every round of a task that must exist; oldest first."""
-        found = sorted(
+        found = (
             RoundFolder(folder.parent.name, int(folder.name[1:]), self.root)
             for folder in self.root.glob("tasks/*/r*")
             if folder.is_dir() and TASK_NAME.fullmatch(folder.parent.name) and _ROUND_NAME.fullmatch(folder.name)
         )
-        if task is not None and task not in (tasks := {each.task for each in found}):
-            raise ConfigError(f"there is no task {task!r} in {self.root / 'tasks'}; {suggestion(task, tasks)}")
-        return [each for each in found if task in (None, each.task)]
+        return of_task(found, task, self.root / "tasks")
 
     def current(self, task: str) -> RoundFolder:
         """The promoted round, or else the newest."""
@@ -145,12 +172,7 @@ class Project:
     def round(self, name: str) -> RoundFolder:
         """``task/rN``, or ``task`` for its current round."""
         task, _, version = name.rstrip("/").removeprefix("tasks/").partition("/")
-        if not version:
-            return self.current(task)
-        rounds = {each.version: each for each in self.rounds(task)}
-        if version not in rounds:
-            raise ConfigError(f"{task} has no round {version!r}; it has {', '.join(rounds)}")
-        return rounds[version]
+        return with_version(self.rounds(task), version) if version else self.current(task)
 
     def select(self, names: Sequence[str], *, everything: bool = False) -> list[RoundFolder]:
         """The rounds named, or all, or else the current round of each default task."""

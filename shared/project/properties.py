@@ -1,11 +1,14 @@
 """TorchServe's configuration: a project's or a store's ``config.properties``, plus what depends on the rounds."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ..archive.record import HandlerKind
+from ..config import RoundConfig
 from ..errors import ConfigError
 from ..files import write_atomically
 from ..terminal import say
@@ -19,6 +22,7 @@ _ADDRESSES = {"inference_address": 8080, "management_address": 8081, "metrics_ad
 _GRPC_PORTS = {"grpc_inference_port": 7070, "grpc_management_port": 7071}
 _TORCHSERVES_OWN = {key: f"http://127.0.0.1:{port}" for key, port in _ADDRESSES.items()}
 _TORCHSERVES_OWN |= {key: str(port) for key, port in _GRPC_PORTS.items()}
+_PLACES_FOR_QUICK_REQUESTS = 64
 STORE_DEFAULTS = _TORCHSERVES_OWN | {
     "grpc_inference_address": "127.0.0.1",
     "grpc_inference_port": "8083",
@@ -121,3 +125,16 @@ def write_store_properties(project: Project) -> None:
     _update(project.archives / _LOG_CONFIG.name, _LOG_CONFIG.read_text())
     models = [each.archive.name for each in built]
     write_properties(project.archives / PROPERTIES_FILE, read_properties(project), models, _STORED_LOG_CONFIG)
+
+
+def write_model_config(directory: Path, config: RoundConfig, kind: HandlerKind) -> None:
+    """``model-config.yaml``: how TorchServe runs the workers of one round."""
+    settings = {"minWorkers": config.workers, "maxWorkers": config.workers, "batchSize": 1}
+    settings |= {"responseTimeout": 300, "startupTimeout": 600}
+    if kind != "hand-written":
+        # A slow request holds a place in every batch until it is answered.
+        places = config.limits.queued_insights + config.limits.queued_bulk + _PLACES_FOR_QUICK_REQUESTS
+        # TorchServe reads a delay of 0 as 100 ms.
+        settings |= {"batchSize": places, "maxBatchDelay": 1, "continuousBatching": True}
+    lines = [f"{key}: {json.dumps(value)}\n" for key, value in sorted(settings.items())]
+    (directory / "model-config.yaml").write_text("".join(lines))

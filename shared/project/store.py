@@ -4,11 +4,11 @@ import hashlib
 import json
 import os
 import re
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -16,9 +16,8 @@ from ..archive.record import Record
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ArchiveError, ConfigError
 from ..files import read_member
-from ..schema import suggestion
 from ..terminal import printable, say
-from .project import TASK_NAME, Project, RoundFolder
+from .project import TASK_NAME, Project, RoundFolder, RoundName, of_task, with_version
 from .properties import PROPERTIES_FILE, set_load_order, store_properties, write_store_properties
 
 _FILE_NAME = re.compile(rf"({TASK_NAME.pattern})-r(0|[1-9][0-9]*)\.mar")
@@ -26,27 +25,13 @@ _say_once = cache(say)
 
 
 @dataclass(frozen=True, order=True)
-class StoredRound:
-    task: str
-    number: int
+class StoredRound(RoundName):
     archive: Path
 
     @classmethod
     def of(cls, archive: Path) -> Self:
         record = Record.load(archive)
         return cls(record.task, record.round_id, archive)
-
-    @property
-    def version(self) -> str:
-        return f"r{self.number}"
-
-    @property
-    def name(self) -> str:
-        return f"{self.task}/{self.version}"
-
-    @property
-    def usual_file(self) -> str:
-        return f"{self.task}-{self.version}.mar"
 
     @property
     def file(self) -> str:
@@ -68,38 +53,29 @@ class Store:
         return cls(directory.resolve())
 
     @property
-    def states(self) -> list[Path]:
-        """Where its servers may have left their addresses."""
-        key = hashlib.sha256(bytes(self.archives.resolve())).hexdigest()[:12]
-        return [root / f"store-{key}" for root in state_roots()]
-
-    @property
     def state(self) -> Path:
         """For logs and the addresses of running servers. It is outside the store, which may be read-only."""
-        if not any(map(_is_usable, self.states)):
-            with suppress(OSError):
-                _spare_root().mkdir(0o700)
-        if found := next(filter(_is_usable, self.states), None):
-            return found
-        raise ConfigError("there is no folder for the server's log and address; set XDG_STATE_HOME to a writable one")
+        return state_root() / f"store-{hashlib.sha256(bytes(self.archives.resolve())).hexdigest()[:12]}"
 
     def rounds(self, task: str | None = None) -> list[StoredRound]:
-        """Every round, or every round of a task that must exist; oldest first."""
         found: dict[str, StoredRound] = {}
         for each in filter(None, map(_round_in, sorted(self.archives.glob("[!.]*.mar")))):
-            other = found.setdefault(each.name, each)
-            if each.archive.name == each.usual_file:
-                found[each.name] = each
-            elif other != each and not (self.archives / each.usual_file).exists():
+            if (other := found.setdefault(each.name, each)) != each:
                 raise ConfigError(f"{other.archive} and {each.archive.name} both hold {each.name}; move one away")
         if not found:
             raise ConfigError(f"{self.archives} holds no archive; copy .mar files from a project's archives/ there")
-        if task is not None and task not in (tasks := {each.task for each in found.values()}):
-            raise ConfigError(f"there is no task {task!r} in {self.archives}; {suggestion(task, tasks)}")
-        return sorted(each for each in found.values() if task in (None, each.task))
+        return of_task(found.values(), task, self.archives)
 
     def current(self, task: str) -> StoredRound:
-        return self.in_load_order(self.rounds(task))[0]
+        """A round that ``load_models`` has first is never passed over because its file is lost."""
+        first = self.in_load_order(self.rounds(task))[0]
+        for file in takewhile(lambda file: file not in (first.file, first.usual_file), self._listed()):
+            if re.match(rf"{task}-r[0-9]+\b", file) and not any(file == each.file for each in self.rounds()):
+                raise ConfigError(
+                    f"{self.archives / file} is missing or damaged, and load_models makes it current; "
+                    f"copy it there, or promote another round of {task}"
+                )
+        return first
 
     def set_current(self, round: StoredRound) -> None:
         rounds = sorted(self.in_load_order(self.rounds()), key=lambda each: (each.task, each.name != round.name))
@@ -108,12 +84,7 @@ class Store:
     def round(self, name: str) -> StoredRound:
         """``task/rN``, or ``task`` for its current round."""
         task, _, version = name.rstrip("/").partition("/")
-        if not version:
-            return self.current(task)
-        rounds = {each.version: each for each in self.rounds(task)}
-        if version not in rounds:
-            raise ConfigError(f"{task} has no round {version!r} in {self.archives}; it has {', '.join(rounds)}")
-        return rounds[version]
+        return with_version(self.rounds(task), version) if version else self.current(task)
 
     def select(self, names: Sequence[str], *, everything: bool = False) -> list[StoredRound]:
         """The rounds named, or all, or else the current round of each task."""
@@ -123,24 +94,27 @@ class Store:
 
     def in_load_order(self, rounds: Sequence[StoredRound]) -> list[StoredRound]:
         """The first of each task is its default: as ``load_models`` has them, and then the newest."""
-        listed = [name.strip() for name in store_properties(self.archives).get("load_models", "").split(",")]
+        places = {file: at for at, file in enumerate(dict.fromkeys(self._listed()))}
 
         def place(each: StoredRound) -> int:
-            return next((at for at, name in enumerate(listed) if name in (each.file, each.usual_file)), len(listed))
+            return places.get(each.file, places.get(each.usual_file, len(places)))
 
         return sorted(rounds, key=lambda each: (each.task, place(each), -each.number))
 
     def describe(self) -> list[dict[str, Any]]:
         """The rows of ``roundserve list``."""
-        rows, current = [], self.select([])
+        rows = []
         for each in self.rounds():
-            row = {"round": each.name, "current": each in current, "file": each.archive.name, "state": "faulty"}
+            row = {"round": each.name, "current": False, "file": each.archive.name, "state": "faulty"}
             with suppress(ArchiveError, ConfigError):
-                config, digest = each.config(), Record.load(each.archive).digest
-                row |= {"engine": config.save_mode, "precision": config.precision, "model": config.model_name}
-                row |= {"digest": digest, "state": "built"}
+                row |= describe_archive(each.archive) | {"state": "built"}
+            with suppress(ConfigError):
+                row["current"] = each == self.current(each.task)
             rows.append(row)
         return rows
+
+    def _listed(self) -> list[str]:
+        return [name.strip() for name in store_properties(self.archives).get("load_models", "").split(",")]
 
 
 Home: TypeAlias = Project | Store
@@ -152,7 +126,7 @@ def make_current(home: Home, name: str) -> None:
     """Record the choice, for the next start."""
     try:
         if isinstance(home, Store):
-            if home.current(name.partition("/")[0]).name != name or os.access(home.archives, os.W_OK):
+            if os.access(home.archives, os.W_OK) or home.current(name.partition("/")[0]).name != name:
                 home.set_current(home.round(name))
             return
         home.set_current(home.round(name))
@@ -166,27 +140,16 @@ def make_current(home: Home, name: str) -> None:
         say(f"A plain torchserve, or a copy of {home.archives}, will not know of the choice: {error}")
 
 
-def state_roots() -> list[Path]:
-    """The user's own, then a stand-by in the temporary folder, unless someone else could have written that."""
-    roots = []
-    with suppress(RuntimeError):  # a container's user may have no home
-        roots.append(Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "roundserve").absolute())
-    with suppress(OSError):
-        status = (spare := _spare_root()).lstat()
-        if status.st_uid == os.geteuid() and status.st_mode == 0o40700:
-            roots.append(spare)
-    return roots
+def describe_archive(archive: Path) -> dict[str, Any]:
+    return describe_config(StoredRound.of(archive).config()) | {"digest": Record.load(archive).digest}
 
 
-def _spare_root() -> Path:
-    return Path(tempfile.gettempdir(), f"roundserve-{os.geteuid()}")
+def describe_config(config: RoundConfig) -> dict[str, Any]:
+    return {"engine": config.save_mode, "precision": config.precision, "model": config.model_name}
 
 
-def _is_usable(folder: Path) -> bool:
-    with suppress(OSError):
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        return os.access(folder, os.W_OK)
-    return False
+def state_root() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "roundserve").absolute()  # noqa: PTH111
 
 
 def _round_in(archive: Path) -> StoredRound | None:

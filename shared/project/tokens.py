@@ -45,15 +45,8 @@ def tokens_path() -> Path:
 def read_tokens(path: Path) -> list[NamedToken]:
     if not path.exists():
         return []
-    values = read_json_object(path)
-    try:
-        schema.check_format(values, TOKENS_FORMAT)
-    except ConfigError as error:
-        raise ConfigError(f"{path}: {error}") from None
-    try:
-        return schema.read(_TokensFile, values).tokens
-    except ConfigError:  # its message quotes the faulty value, which may be a secret
-        raise ConfigError(f"{path} is not a file of tokens; restore it, or delete it and add them again") from None
+    advice = "is not a file of tokens; restore it, or delete it and add them again"
+    return schema.read_secret(_TokensFile, read_json_object(path), TOKENS_FORMAT, path=path, advice=advice).tokens
 
 
 def add_token(name: str, *, manage: bool = False) -> str:

@@ -14,7 +14,7 @@ from typing import Self
 
 from ..archive.record import Record
 from ..client import message_of
-from ..errors import ServerError
+from ..errors import ConfigError, ServerError
 from ..files import write_atomically, write_json
 from ..project.address import ADDRESS_FILE, LOG_FILE, Address
 from ..project.project import Project
@@ -40,6 +40,11 @@ class Launch:
         properties = read_properties(home, port) if isinstance(home, Project) else store_properties(home.archives, port)
         launch = cls(home, properties, auth, overrides, home.state / f"server-{listeners(properties)[0][1]}")
         launch.check_ports()  # before a build that may take minutes
+        try:
+            launch.directory.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            advice = "" if isinstance(home, Project) else "; set XDG_STATE_HOME to a writable folder"
+            raise ConfigError(f"there is no folder for the server's log and address ({error}){advice}") from None
         return launch
 
     @property
@@ -48,9 +53,8 @@ class Launch:
 
     def check_ports(self) -> None:
         for host, port in listeners(self.properties):
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
             try:
-                socket.create_server((host, port), family=family).close()
+                socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
             except OSError as error:
                 cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
                 raise ServerError(
@@ -78,7 +82,8 @@ def probe_all(address: Address, rounds: Sequence[StoredRound]) -> None:
 def check_answer(record: Record, status: int, reply: bytes) -> None:
     """A hand-written handler may want other fields than the example has; saying so is an answer too."""
     if status != 200 and not (status == 422 and record.handler == "hand-written"):
-        raise ServerError(f"{record.name} answered its first request with {status}: {message_of(reply)}")
+        advice = ". Its limits must allow the mode's example request" * (status == 413)
+        raise ServerError(f"{record.name} answered its first request with {status}: {message_of(reply)}{advice}")
 
 
 def first_exception(log: str) -> str | None:

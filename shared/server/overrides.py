@@ -14,7 +14,7 @@ from ..config import CONFIG_FILE, Limits, RoundConfig
 from ..errors import ConfigError
 from ..files import read_json_object, sha256_of, write_json
 from ..project.store import Round
-from ..schema import suggestion
+from ..schema import suggestion, whole_number
 from ..terminal import printable, say
 
 Overrides: TypeAlias = dict[str, int]
@@ -51,11 +51,7 @@ def _number(name: str, source: str, value: str) -> int:
     setting = next((each for each in _RANGES if f"{name}_".startswith(f"{each}_")), None)
     if setting is None:
         raise ConfigError(f"{printable(source)} names no setting; choose from: {', '.join(_RANGES)}")
-    least, most = _RANGES[setting]
-    if not (value.isdecimal() and len(value) < 19 and least <= int(value) <= most):
-        allowed = f"from {least} {'up' if most == float('inf') else f'to {most}'}"
-        raise ConfigError(f"{printable(source)} must be a whole number {allowed}, not {value!r}")
-    return int(value)
+    return whole_number(value, printable(source), *_RANGES[setting])
 
 
 def _suffixes(task: str, number: int) -> list[str]:

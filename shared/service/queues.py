@@ -1,33 +1,12 @@
 """Slow work runs on a background thread, so that it holds up no small prediction."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
 from threading import BoundedSemaphore, Event
-from typing import Self
 
-from ..archive.protocol import Response
+from ..archive.protocol import Pending, Response
 from ..errors import Overloaded
 from ..models.cancellation import cancelled_by
-
-
-@dataclass(frozen=True)
-class PendingResponse:
-    """A response that is ready, or will be."""
-
-    future: Future[Response]
-    _stop: Event = field(default_factory=Event)
-
-    @classmethod
-    def ready(cls, response: Response) -> Self:
-        future: Future[Response] = Future()
-        future.set_result(response)
-        return cls(future)
-
-    def cancel(self) -> None:
-        """The client has gone: drop the work if it waits, and stop it soon if it runs."""
-        self._stop.set()
-        self.future.cancel()
 
 
 class BackgroundQueue:
@@ -38,7 +17,7 @@ class BackgroundQueue:
         self._places = BoundedSemaphore(capacity)
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix=name)
 
-    def submit(self, work: Callable[[], Response]) -> PendingResponse:
+    def submit(self, work: Callable[[], Response]) -> Pending:
         if not self._places.acquire(blocking=False):
             raise Overloaded(f"the {self._name} queue is full; try again shortly")
         stop = Event()
@@ -49,4 +28,4 @@ class BackgroundQueue:
 
         future = self._thread.submit(run)
         future.add_done_callback(lambda _: self._places.release())
-        return PendingResponse(future, stop)
+        return Pending(future, stop)

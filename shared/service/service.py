@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol
 
-from ..archive.protocol import ROUND_HEADER, Request, Response, Route
+from ..archive.protocol import ROUND_HEADER, Pending, Request, Response, Route
 from ..archive.record import Record
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError, InternalError, InvalidField, NotFound, Overloaded, RequestError
@@ -22,7 +22,7 @@ from ..pipelines import mode_named
 from ..pipelines.base import Job, Reply, Round
 from . import metrics, wire
 from .apis import APIS, describe_error
-from .queues import BackgroundQueue, PendingResponse
+from .queues import BackgroundQueue
 from .receipts import Signer, check_signable
 
 _QUICK_REQUESTS_AT_ONCE = 16
@@ -88,7 +88,8 @@ class Service:
         return job
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
-        predictions = iter(self.pipeline.predict([job for job in jobs if not job.insight]))
+        to_predict = [job for job in jobs if not job.insight]
+        predictions = iter(self.pipeline.predict(to_predict) if to_predict else ())
         replies = [(job, self._explain(job) if job.insight else next(predictions)) for job in jobs]
         return [job.translate(job, reply) if job.translate else reply for job, reply in replies]
 
@@ -101,21 +102,21 @@ class Service:
         responses = iter(self._finish([each for each in checked if isinstance(each, _Accepted)]))
         return [each if isinstance(each, Response) else next(responses) for each in checked]
 
-    def submit(self, requests: Sequence[Request]) -> list[PendingResponse]:
-        pending: dict[int, PendingResponse] = {}
+    def submit(self, requests: Sequence[Request]) -> list[Pending]:
+        pending: dict[int, Pending] = {}
         quick: dict[int, _Accepted] = {}
         largest = self.config.limits.quick_tokens
         room = largest * _QUICK_REQUESTS_AT_ONCE
         for index, request in enumerate(requests):
             checked = self._accept(request)
             if isinstance(checked, Response):
-                pending[index] = PendingResponse.ready(checked)
+                pending[index] = Pending.ready(checked)
             elif checked.job.insight or checked.job.size > min(largest, room) or len(request.body) > _QUICK_BYTES:
                 pending[index] = self._defer(checked)
             else:
                 quick[index] = checked
                 room -= checked.job.size
-        pending.update(zip(quick, map(PendingResponse.ready, self._finish(list(quick.values()))), strict=True))
+        pending.update(zip(quick, map(Pending.ready, self._finish(list(quick.values()))), strict=True))
         return [pending[index] for index in range(len(requests))]
 
     def _accept(self, request: Request) -> _Accepted | Response:
@@ -131,12 +132,12 @@ class Service:
             return self._refuse(error, request.route)
         return _Accepted(body, request.route, job, since)
 
-    def _defer(self, accepted: _Accepted) -> PendingResponse:
+    def _defer(self, accepted: _Accepted) -> Pending:
         queue = self._insights if accepted.job.insight else self._bulk
         try:
             return queue.submit(partial(self._finish_one, accepted))
         except Overloaded as error:
-            return PendingResponse.ready(self._refuse(error, accepted.route))
+            return Pending.ready(self._refuse(error, accepted.route))
 
     def _finish_one(self, accepted: _Accepted) -> Response:
         return self._finish([accepted])[0]

@@ -4,9 +4,9 @@ import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from threading import Event, Thread
 
 from rich.console import Console
+from rich.progress import Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 from tqdm import tqdm
@@ -47,15 +47,8 @@ def working(description: str) -> Iterator[None]:
         say(description)
         yield
         return
-    done = Event()
-    with tqdm(desc=description, bar_format="{desc} [{elapsed}]") as bar:
-
-        def tick() -> None:
-            while not done.wait(0.5):
-                bar.refresh()
-
-        Thread(target=tick, daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
+    with Progress(
+        TextColumn("{task.description}", markup=False), TimeElapsedColumn(), console=Console(stderr=True)
+    ) as clock:
+        clock.add_task(description)
+        yield

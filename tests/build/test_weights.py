@@ -13,10 +13,11 @@ import pytest
 import torch
 
 from shared.archive.record import hash_files
-from shared.build.conversion import Conversion
+from shared.build import conversion
+from shared.build.engines import Export
 from shared.build.sources.checkpoint import Checkpoint
 from shared.build.sources.fetch import Source
-from shared.export.weights import spare_weights
+from shared.export.requirements import spare_weights
 from shared.models.model import PROBES_FILE, Model
 from shared.models.spec import Hardware, Head
 from tests.support.checkpoints import SENTENCES, Reference
@@ -35,8 +36,8 @@ OTHER_MACHINE = {
 def convert(source, directory, engine, precision="fp32", head="sequence", threads=1, keep_pretrained=False):
     origin = Checkpoint(Source(Path(source), "m"), Head(head), None)
     samples = [[text] for text in SENTENCES]
-    conversion = Conversion(origin, Path(directory), Hardware(threads), samples, 0.1, keep_pretrained=keep_pretrained)
-    return conversion.run(origin.spec(engine, 64), precision).spec
+    export = Export(origin.model, origin.spec(engine, 64), Path(directory), Hardware(threads), keep_pretrained)
+    return conversion.convert(origin, export, precision, samples, 0.1).spec
 
 
 def size(directory):

@@ -3,8 +3,7 @@
 import functools
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from shared.models.tokenizer import Tokenizer
 from tests.support.checkpoints import FAMILIES, WORDS, make_tokenizer

@@ -231,7 +231,8 @@ def test_only_sound_files_of_the_store_are_registered(server, site):
 def test_a_dead_worker_shows_in_readiness_and_comes_back_with_the_same_model(server, site):
     before = server.ask("/predictions/sentiment", BODY)
     archive = site.round("sentiment/r1").archive
-    moved = archive.rename(archive.with_suffix(".away"))
+    content = archive.read_bytes()
+    archive.write_bytes(b"as cp writes over it")
     try:
         slow = begin(server, "/predictions/sentiment", ENDLESS)
         server.ask("/predictions/sentiment", BODY)
@@ -241,7 +242,7 @@ def test_a_dead_worker_shows_in_readiness_and_comes_back_with_the_same_model(ser
         server.ask("/ping", None, method="GET", auth=False)
         eventually(lambda: server.send("/ready", method="GET", auth=False)[0] == 200)
     finally:
-        moved.rename(archive)
+        archive.write_bytes(content)
     assert server.ask("/predictions/sentiment", BODY)["prob"] == before["prob"]
 
 

@@ -3,8 +3,7 @@
 import pytest
 
 from shared.errors import ConfigError, ServerError
-from shared.server.ray.cluster import check_address
-from shared.server.ray.settings import Scale
+from shared.server.ray.cluster import Scale, check_address
 from tests.support.servers import free_ports
 
 from .namespaces import run_isolated

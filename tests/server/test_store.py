@@ -16,7 +16,7 @@ from shared.project.tokens import add_token
 from tests.playground.conftest import playground
 from tests.support.checkpoints import Reference
 from tests.support.projects import CHECKOUT, add_round
-from tests.support.servers import Server, roundserve, serving
+from tests.support.servers import Server, free_ports, roundserve, serving
 
 from .calls import BODY, TEXT
 from .stores import check_a_read_only_copy, copy_of, read_only, without_heavy_libraries
@@ -75,14 +75,28 @@ def test_store_properties_that_are_up_to_date_are_not_written(site):
     assert {path: path.stat().st_ino for path in site.archives.iterdir()} == before
 
 
-def test_state_goes_to_a_private_temporary_folder_if_the_usual_one_cannot_be_made(store, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(store.archives / "s-r1.mar"))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    root = store.state.parent
-    assert (root.parent, root.stat().st_mode & 0o777) == (tmp_path, 0o700)
-    root.chmod(0o777)
-    with pytest.raises(ConfigError, match="XDG_STATE_HOME"):
-        _ = Store(store.archives).state
+def test_no_other_round_takes_the_place_of_a_lost_one(store):
+    (store.archives / "s-r1.mar").unlink()
+    with pytest.raises(ConfigError, match=r"s-r1\.mar is missing"):
+        store.select([])
+    assert names(store.select(["s/r2"])) == ["s/r2"]
+
+
+def test_a_copy_beside_the_usual_file_is_not_passed_over(store):
+    shutil.copy(store.archives / "s-r1.mar", store.archives / "s-r1-fixed.mar")
+    with pytest.raises(ConfigError, match="both hold s/r1"):
+        store.select([])
+
+
+def test_a_state_folder_that_cannot_be_made_names_the_variable(store, tmp_path):
+    words = ("serve", "--store", store.archives, "--port", free_ports())
+    assert "set XDG_STATE_HOME" in roundserve(tmp_path, *words, XDG_STATE_HOME=str(store.archives / "s-r1.mar")).stderr
+
+
+def test_promoting_in_the_archives_of_a_project_changes_the_project(site, tmp_path, run):
+    copy = Project(shutil.copytree(site.root, tmp_path / "project"))
+    run(copy, "promote", "s/r2", "--store", "archives")
+    assert copy.current("s").name == Store(copy.archives).current("s").name == "s/r2"
 
 
 @pytest.mark.server
@@ -105,6 +119,10 @@ def test_a_token_and_a_promotion_outlive_a_restart_until_the_token_is_revoked(st
         promote = ("promote", "s/r2", "--url", server.address.url, "--management-url", server.address.management_url)
         assert "answered 401" in roundserve(tmp_path, *promote, ROUNDSERVE_TOKEN=web).stderr
         assert "from the next start" in roundserve(tmp_path, *promote, ROUNDSERVE_TOKEN=deploy).stdout
+        wrong_port = ("list", "--url", server.address.url, "--management-url", server.address.url)
+        assert "answered 404" in roundserve(tmp_path, *wrong_port, ROUNDSERVE_TOKEN=deploy).stderr
+        (store.archives / "s-r3.mar").write_text("cut short")
+        assert "is damaged" in roundserve(tmp_path, "promote", "s/r3", *promote[2:], ROUNDSERVE_TOKEN=deploy).stderr
     with serving(store, "--backend", "fastapi", command=read_only(store)) as server:
         client = Server(Address(server.address.url, web))
         assert client.ask("/predictions/s", BODY)["round_id"] == 2

@@ -4,8 +4,7 @@ import json
 import time
 
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, given, settings, strategies as st
 
 from shared import VerificationError, generate_response_signature, verify, verify_dynabench
 from shared.errors import ConfigError

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ...models.engines import ENGINES
+from ...models.model import Model
 from ...models.spec import Hardware, ModelSpec
 from ...models.tokens import Tokens
 
@@ -20,11 +21,15 @@ class Export:
     spec: ModelSpec
     directory: Path
     hardware: Hardware
+    keep_pretrained: bool
+    """Whether ``from_pretrained`` must work on the folder, as a round's own handler may expect."""
     samples: Sequence[Tokens] = ()
 
     @property
     def path(self) -> Path:
         return self.directory / ENGINES[self.spec.engine].file
 
-    def write(self) -> None:
-        resolve_name(f"{__name__}.{ENGINES[self.spec.engine].writers[self.spec.precision]}")(self)
+    def write(self) -> Model:
+        if writer := ENGINES[self.spec.engine].writers[self.spec.precision]:
+            resolve_name(f"{__name__}.{writer}")(self)
+        return Model(self.directory, self.spec, self.hardware)

@@ -6,12 +6,11 @@ from pathlib import Path
 import onnx
 import torch
 
+from ...models.engines.batching import INPUTS
 from . import Export, graph
 from .encoder import read_encoder
 from .packed_graph import packed_graph
 from .torch import tracing
-
-_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
 def write(export: Export) -> None:
@@ -23,7 +22,7 @@ def write(export: Export) -> None:
 
 
 def _traced(export: Export) -> onnx.ModelProto:
-    axes = {name: {0: "texts", 1: "tokens"} for name in _INPUTS}
+    axes = {name: {0: "texts", 1: "tokens"} for name in INPUTS}
     axes["output"] = {0: "texts", 1: "tokens"} if export.spec.head.per_token else {0: "texts"}
     with tracing(export) as (module, example), tempfile.TemporaryDirectory(dir=export.directory) as scratch:
         draft = Path(scratch) / export.path.name
@@ -31,7 +30,7 @@ def _traced(export: Export) -> onnx.ModelProto:
             module,
             example,
             draft,
-            input_names=list(_INPUTS),
+            input_names=list(INPUTS),
             output_names=["output"],
             dynamic_axes=axes,
             opset_version=graph.OPSET,

@@ -54,18 +54,12 @@ class _Writer:
             hidden = graph.op(_ACTIVATIONS[dense.activation], graph.op("Gemm", hidden, dense.weight, dense.bias))
         graph.op("Identity", hidden, output="output")
 
-        sizes = {
-            "input_ids": "tokens",
-            "position_ids": "tokens",
-            "group_texts": "groups",
-            "group_tokens": "groups",
-        }
+        sizes = {"input_ids": "tokens", "position_ids": "tokens", "group_texts": "groups", "group_tokens": "groups"}
         sizes |= {"token_type_ids": "tokens"} if encoder.segments is not None else {}
         sizes |= {"first_tokens": "texts"} if not head.per_token else {}
         inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, [size]) for name, size in sizes.items()]
-        return as_model(
-            graph.finish(inputs, [helper.make_tensor_value_info("output", TensorProto.FLOAT, [None, None])])
-        )
+        output = helper.make_tensor_value_info("output", TensorProto.FLOAT, [None, None])
+        return as_model(graph.finish(inputs, [output]))
 
     def _layer(self, hidden: str, layer: Layer, *, first_only: bool) -> str:
         op = self.graph.op

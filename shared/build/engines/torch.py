@@ -36,10 +36,6 @@ def tracing(export: Export) -> Iterator[tuple[HeadOutput, tuple[torch.Tensor, ..
         ) from None
 
 
-def write_nothing(export: Export) -> None:
-    """Eager PyTorch reads the checkpoint as it was saved."""
-
-
 def write_traced(export: Export) -> None:
     """Saved without the paths of source files, and under names that do not depend on what was traced before."""
     with tracing(export) as (module, example):

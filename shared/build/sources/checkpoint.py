@@ -51,7 +51,7 @@ class Checkpoint(LoadedModel):
 
     def prove(self, model: Model, texts: Sequence[str], hardware: Hardware) -> str:
         eager = TorchEngine(HeadOutput(self.model, model.spec), model.spec, hardware)
-        difference = check_parity(model.engine, eager, model.tokenizer, texts, self.source.name)
+        difference = check_parity(model, texts, eager, "PyTorch", "try another 'save_mode'")
         return f"Within {difference:.1e} of PyTorch"
 
 

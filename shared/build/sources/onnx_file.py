@@ -57,15 +57,7 @@ class OnnxSource(LoadedModel):
             "one request would change another's score. Give the fp32 graph, with its attention_mask input; "
             'for int8, then set "precision": "int8"'
         )
-        difference = check_parity(
-            model.engine,
-            model.engine,
-            model.tokenizer,
-            texts,
-            self.source.name,
-            against="each text alone",
-            advice=advice,
-        )
+        difference = check_parity(model, texts, model.engine, "each text alone", advice)
         return f"Batches are within {difference:.1e} of each text alone"
 
 

@@ -9,13 +9,13 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from ...errors import BuildError
+from ...models.engines.batching import INPUTS
+from ...models.engines.onnx import INTEGERS
 from ...models.spec import Head
 from ..engines.graph import Graph
 
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
 
-_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-_INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 _TRIAL = (3, 7)
 """Texts and tokens. Unlike the sizes that graphs are exported at, so a fixed shape shows."""
 # Vectors and logits have the same shapes, so only an output's name can tell a wrong 'mode'.
@@ -82,11 +82,11 @@ def _output_shapes(path: Path) -> Shapes:
     except Exception as error:
         raise BuildError(f"ONNX Runtime cannot load {path}: {error}") from None
     inputs = session.get_inputs()
-    if unknown := [each.name for each in inputs if each.name not in _INPUTS or each.type not in _INTEGERS]:
+    if unknown := [each.name for each in inputs if each.name not in INPUTS or each.type not in INTEGERS]:
         raise BuildError(
-            f"{path.name} has the input {', '.join(unknown)}; roundserve feeds only integers named {', '.join(_INPUTS)}"
+            f"{path.name} has the input {', '.join(unknown)}; roundserve feeds only integers named {', '.join(INPUTS)}"
         )
-    feed = {each.name: np.full(_TRIAL, each.name != "token_type_ids", _INTEGERS[each.type]) for each in inputs}
+    feed = {each.name: np.full(_TRIAL, each.name != "token_type_ids", INTEGERS[each.type]) for each in inputs}
     try:
         outputs = session.run(None, feed)
     except Exception as error:

@@ -29,12 +29,8 @@ def paired_differences(
         before, after = measure(first, drawn), measure(second, drawn)
         for name in before:
             differences.setdefault(name, []).append(after[name] - before[name])
-    return {name: _middle([each for each in values if not math.isnan(each)]) for name, values in differences.items()}
-
-
-def _middle(values: list[float]) -> tuple[float, float]:
-    low, high = np.quantile(values or [math.nan], [0.025, 0.975])
-    return float(low), float(high)
+    finite = {name: [each for each in values if not math.isnan(each)] for name, values in differences.items()}
+    return {name: tuple(np.quantile(values or [math.nan], [0.025, 0.975]).tolist()) for name, values in finite.items()}
 
 
 def wilson(hits: int, trials: int) -> tuple[float, float]:

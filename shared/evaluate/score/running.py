@@ -58,9 +58,8 @@ def run(service: RoundService, scorer: Scorer, rows: Sequence[Row]) -> list[Resu
         replies = service.run(list(jobs.values()))
     except RequestError as error:  # find the row at fault, and spare the others
         return [Result(error=str(error))] if len(rows) == 1 else [run(service, scorer, [row])[0] for row in rows]
-    results |= {
-        index: _judged(scorer, rows[index], scorer.read(reply)) for index, reply in zip(jobs, replies, strict=True)
-    }
+    for index, reply in zip(jobs, replies, strict=True):
+        results[index] = _judged(scorer, rows[index], scorer.read(reply))
     return [results[index] for index in range(len(rows))]
 
 

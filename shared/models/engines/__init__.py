@@ -15,8 +15,8 @@ class EngineKind:
     file: str
     opener: str
     """In this folder. It takes the file, the model's spec and the hardware, and gives a `base.Engine`."""
-    writers: dict[str, str]
-    """For each of its precisions, the function in ``build/engines/`` that writes the file. fp32's always runs first."""
+    writers: dict[str, str | None]
+    """For each of its precisions, the function in ``build/engines/`` that writes the file, if any. fp32's is first."""
     weights: str
     """The file that holds the matrices."""
     libraries: tuple[str, ...]
@@ -51,7 +51,7 @@ ENGINES = {
     "pretrained": EngineKind(
         file=PRETRAINED_FILE,
         opener="torch:open_eager",
-        writers={"fp32": "torch:write_nothing"},
+        writers={"fp32": None},
         weights=PRETRAINED_FILE,
         libraries=("torch", "transformers"),
     ),

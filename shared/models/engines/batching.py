@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from ..spec import Head
 from ..tokens import Floats, Tokens
 
+INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+
 
 def plan(lengths: Sequence[int], token_budget: int, max_padding: float | None) -> list[list[int]]:
     """Indices in batches of like length. An input longer than the budget gets a batch to itself."""
@@ -33,7 +35,7 @@ def pad(batch: Sequence[Tokens], pad_id: int) -> dict[str, NDArray[np.int64]]:
         ids[row, : len(tokens)] = tokens.ids
         mask[row, : len(tokens)] = 1
         segments[row, : len(tokens)] = tokens.segments
-    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": segments}
+    return dict(zip(INPUTS, (ids, mask, segments), strict=True))
 
 
 def unpad(output: Floats, batch: Sequence[Tokens], head: Head) -> list[Floats]:

@@ -12,17 +12,12 @@ from ..tokens import Floats
 _erf = np.vectorize(math.erf, [np.float32])
 
 
-def _sigmoid(values: Floats) -> Floats:
-    result: Floats = (1 + np.tanh(values / 2)) / 2  # unlike the usual form, this cannot overflow
-    return result
-
-
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda values: values,
     "relu": lambda values: np.maximum(values, 0),
     "tanh": np.tanh,
-    "sigmoid": _sigmoid,
-    "silu": lambda values: values * _sigmoid(values),
+    "sigmoid": lambda values: (1 + np.tanh(values / 2)) / 2,  # unlike the usual form, this cannot overflow
+    "silu": lambda values: values * ACTIVATIONS["sigmoid"](values),
     "gelu": lambda values: values * (1 + _erf(values / math.sqrt(2))) / 2,
 }
 

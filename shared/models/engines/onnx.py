@@ -1,6 +1,5 @@
 """ONNX Runtime, on a packed graph of our own or on an ordinary padded export."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import chain, groupby
 from pathlib import Path
@@ -15,7 +14,7 @@ from .base import Engine
 from .batching import pad, unpad
 from .parallel import ParallelEngine
 
-_INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
+INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 # This fused kernel takes five times as long as the operators that it replaces.
 _HARMFUL_FUSIONS = ["SkipLayerNormFusion"]
 _CHEAP_TO_COPY = 150 * 2**20
@@ -42,15 +41,19 @@ def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware) -> "OnnxEngine":
         str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=_HARMFUL_FUSIONS
     )
     is_packed = any(each.name == "group_tokens" for each in session.get_inputs())
-    return PackedEngine(session, spec) if is_packed else PaddedEngine(session, spec)
+    return PackedEngine(session, spec) if is_packed else OnnxEngine(session, spec)
 
 
 class OnnxEngine(Engine):
+    """On a graph that takes transformers' padded inputs."""
+
     def __init__(self, session: Any, spec: ModelSpec) -> None:
-        self.session = session
-        self._spec = spec
-        self._input_types = {each.name: _INTEGERS[each.type] for each in session.get_inputs()}
+        self.session, self._spec = session, spec
+        self._input_types = {each.name: INTEGERS[each.type] for each in session.get_inputs()}
         self._output = session.get_outputs()[0].name
+        if spec.precision == "int8" and self.max_padding:
+            # Padding moves sums in their last bit, and rounding to int8 would magnify that.
+            self.max_padding = 0
 
     def feed(self, batch: Sequence[Tokens]) -> dict[str, Any]:
         """Exactly the inputs that the graph declares."""
@@ -60,22 +63,6 @@ class OnnxEngine(Engine):
     def run_batch(self, batch: Sequence[Tokens]) -> list[Floats]:
         (output,) = self.session.run([self._output], self.feed(batch))
         return self._split(output, batch)
-
-    @abstractmethod
-    def _offer(self, batch: Sequence[Tokens]) -> dict[str, Any]:
-        """Every input that a graph of this kind may declare."""
-
-    @abstractmethod
-    def _split(self, output: Floats, batch: Sequence[Tokens]) -> list[Floats]:
-        """The graph's output as one array per input."""
-
-
-class PaddedEngine(OnnxEngine):
-    def __init__(self, session: Any, spec: ModelSpec) -> None:
-        super().__init__(session, spec)
-        if spec.precision == "int8":
-            # Padding moves sums in their last bit, and rounding to int8 would magnify that.
-            self.max_padding = 0
 
     def _offer(self, batch: Sequence[Tokens]) -> dict[str, Any]:
         return pad(batch, self._spec.pad_id)

@@ -7,6 +7,7 @@ no forward pass is repeated, and steps can be added where they are needed.
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,16 +18,32 @@ from torch import Tensor
 
 from ...errors import InvalidField
 from .. import cancellation
-from ..tokens import Tokens
+from ..tokens import Doubles, Tokens
 from . import layers, quadrature
-from .attribution import DEFAULT_MAX_STEPS, DEFAULT_TOLERANCE, Attribution
 from .primitives import baseline_ids, captum_sequence_forward, unit_norm
-from .quadrature import Doubles
 
 # Activations are kept for every token of a slice. This many still fill the matrix products.
 SLICE_TOKENS = 512
 
+DEFAULT_TOLERANCE = 0.05
+"""Bounds the completeness error and, when steps are chosen, the estimated error of the importances."""
+
+DEFAULT_MAX_STEPS = 128
 _OUTPUT_POSITIONS = {"logits": 0, "start_logits": 0, "end_logits": 1}
+
+
+@dataclass(frozen=True, slots=True)
+class Attribution:
+    """Each token's part in moving one logit away from its value on the baseline."""
+
+    importances: list[float]
+    """One per token, with unit L2 norm or all zeros; never NaN."""
+    steps: int
+    """How many gradients were taken."""
+    delta: float
+    """The completeness error as a share of the logit's change; finite and never negative."""
+    converged: bool
+    """Whether `delta` is within the tolerance."""
 
 
 class Explainer:
@@ -51,7 +68,7 @@ class Explainer:
         *,
         output: str = "logits",
         steps: int | None = None,
-        tolerance: float = DEFAULT_TOLERANCE,
+        tolerance: float | None = None,
         max_steps: int = DEFAULT_MAX_STEPS,
     ) -> Attribution:
         """Attributes one logit to the tokens.
@@ -61,6 +78,7 @@ class Explainer:
         until the result is within `tolerance` or `max_steps` are spent.
         """
         self._check(tokens, target, output, max_steps if steps is None else steps)
+        tolerance = tolerance or DEFAULT_TOLERANCE
         special = [source is None for source in tokens.sources]
         if all(special):
             return Attribution([0.0] * len(tokens), steps=steps or 0, delta=0.0, converged=True)
@@ -105,7 +123,7 @@ class Explainer:
     def _logit(self, embedded: Tensor, *, ids: Tensor, segments: Tensor, output: str, target: int) -> Tensor:
         """The target's logit for each row of embeddings."""
         with ExitStack() as hooks:
-            hooks.enter_context(layers.output_replaced(self._embeddings, embedded))
+            hooks.enter_context(self._embeddings.register_forward_hook(lambda *_: embedded))
             if self._tail is not None:
                 # A classifier reads the first token. An answer's logit reads its own, which is
                 # then the only one left.

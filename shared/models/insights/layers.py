@@ -1,11 +1,11 @@
 """The two places where an insight reaches into a transformers model."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
+from torch.utils.hooks import RemovableHandle
 
 from ...errors import InvalidField
 from ..families import family_of
@@ -51,12 +51,6 @@ def output_of(layer: nn.Module, forward: Callable[[], object]) -> object:
     return None
 
 
-@contextmanager
-def output_replaced(layer: nn.Module, output: Tensor) -> Iterator[None]:
-    with layer.register_forward_hook(lambda *_: output):
-        yield
-
-
 def last_layer_tail(model: Any) -> nn.Module | None:
     """The module from which on each token goes its own way to the head, in the families we know."""
     family = family_of(model.config.model_type)
@@ -70,12 +64,6 @@ def last_layer_tail(model: Any) -> nn.Module | None:
     return module
 
 
-@contextmanager
-def one_token_only(tail: nn.Module, position: int) -> Iterator[None]:
+def one_token_only(tail: nn.Module, position: int) -> RemovableHandle:
     """Drops every other token at `tail`. That saves most of a layer, and changes no result."""
-
-    def narrow(_tail: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return tuple(states[:, position : position + 1] for states in inputs)
-
-    with tail.register_forward_pre_hook(narrow):
-        yield
+    return tail.register_forward_pre_hook(lambda _, inputs: tuple(each[:, position : position + 1] for each in inputs))

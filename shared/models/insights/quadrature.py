@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Doubles: TypeAlias = NDArray[np.float64]
+from ..tokens import Doubles
+
 Sampler: TypeAlias = Callable[[Doubles], tuple[Doubles, Doubles]]
 """From points between 0 and 1 to the logits there (points) and their slopes (points, tokens)."""
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import regex
@@ -58,16 +58,8 @@ def word_spans(
     spans = []
     for source, (text, field) in enumerate(zip(texts, fields, strict=True)):
         own = [_Span(*tokens.offsets[at], importances[at]) for at in _positions(tokens, source)]
-        spans += [
-            {
-                "field": field,
-                "start": word.start,
-                "end": word.end,
-                "text": text[word.start : word.end],
-                "importance": word.importance,
-            }
-            for word in _group_into_words(text, own)
-        ]
+        for word in _group_into_words(text, own):
+            spans.append({"field": field, **asdict(word), "text": text[word.start : word.end]})
     return spans
 
 

@@ -1,9 +1,9 @@
 """One embedding model of an archive, built and run. Any pipeline may keep one in a part of its own."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, Unpack
 
 import numpy as np
 from tokenizers.normalizers import Lowercase
@@ -12,16 +12,22 @@ from ...archive.record import MAIN_PART
 from ...errors import BuildError
 from ...models.engines.batching import plan
 from ...models.model import Model
-from ...models.spec import Hardware, Head
+from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
 from ...schema import suggestion
-from ..base import Builder, Round
+from ..base import Builder, ModelOptions
 from .pooling import pool
 from .saved import read_saved
 from .stack import Stack
 
 _TOKENS_AT_ONCE = 16_384
 """Token vectors are pooled after this many, which bounds the memory that they take."""
+
+
+@dataclass(frozen=True)
+class Prompts:
+    prompts: dict[str, str] | None = None
+    default_prompt_name: str | None = None
 
 
 class SentenceEncoder:
@@ -32,46 +38,27 @@ class SentenceEncoder:
         """Of the vectors that `encode` and `embed` give."""
 
     @classmethod
-    def build(
-        cls,
-        builder: Builder,
-        source: str,
-        *,
-        part: str = MAIN_PART,
-        engine: str | None = None,
-        precision: str | None = None,
-        max_length: int | None = None,
-        prompts: Mapping[str, str] | None = None,
-        default_prompt_name: str | None = None,
-    ) -> Self:
-        """Put the model into the folder `part`. The last three options override what it was saved with."""
+    def build(cls, builder: Builder, source: str, given: Prompts, **options: Unpack[ModelOptions]) -> Self:
+        """Prompts and a length that are given override those that the model was saved with."""
         folder = builder.fetch(source)
         try:
             saved = read_saved(folder)
         except BuildError as error:
             raise BuildError(f"{source} cannot be built: {error}") from None
-        known = {**saved.stack.prompts, **(prompts or {})}
-        default = default_prompt_name or saved.stack.default_prompt_name
+        known = {**saved.stack.prompts, **(given.prompts or {})}
+        default = given.default_prompt_name or saved.stack.default_prompt_name
         if default is not None and default not in known:
             advice = suggestion(default, known) if known else "add it to 'prompts'"
             raise BuildError(f"'default_prompt_name' is {default!r}, which is not a prompt of {source}; {advice}")
-        model = builder.add_model(
-            source if saved.encoder == folder else str(saved.encoder),
-            saved.stack.head,
-            part=part,
-            engine=engine,
-            precision=precision,
-            max_length=max_length or saved.max_length,
-        )
-        replace(saved.stack, prompts=known, default_prompt_name=default).save(builder.directory / part, saved.weights)
+        options["max_length"] = options.get("max_length") or saved.max_length
+        encoder = source if saved.encoder == folder else str(saved.encoder)
+        model = builder.add_model(encoder, saved.stack.head, **options)
+        directory = builder.directory / options.get("part", MAIN_PART)
+        replace(saved.stack, prompts=known, default_prompt_name=default).save(directory, saved.weights)
         try:
-            return cls(model, builder.directory / part)
+            return cls(model, directory)
         except (ValueError, KeyError) as error:
             raise BuildError(f"the layers of {source} do not fit together: {error!r}") from None
-
-    @classmethod
-    def open(cls, round: Round, part: str = MAIN_PART, hardware: Hardware | None = None) -> Self:
-        return cls(round.open_model(part, hardware), round.directory / part)
 
     def prompt(self, name: str | None = None) -> str:
         """The prompt of that name, or else the default one, which may be empty."""

@@ -9,14 +9,8 @@ import numpy as np
 from ... import fields
 from ...models.tokens import Floats
 from ..base import Builder, Job, Pipeline, Reply, Round
-from .encoder import SentenceEncoder
+from .encoder import Prompts, SentenceEncoder
 from .pooling import normalize
-
-
-@dataclass(frozen=True)
-class Settings:
-    prompts: dict[str, str] | None = None
-    default_prompt_name: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -26,23 +20,17 @@ class EmbeddingJob(Job):
     echo: dict[str, Any]
 
 
-class Embedding(Pipeline[Settings, EmbeddingJob]):
-    settings_type = Settings
+class Embedding(Pipeline[Prompts, EmbeddingJob]):
+    settings_type = Prompts
     example: ClassVar[Mapping[str, Any]] = {"sentences": ["It is a good day"]}
 
     @classmethod
-    def build(cls, builder: Builder, settings: Settings) -> None:
-        SentenceEncoder.build(
-            builder,
-            builder.config.model_name,
-            max_length=builder.config.max_length,
-            prompts=settings.prompts,
-            default_prompt_name=settings.default_prompt_name,
-        )
+    def build(cls, builder: Builder, settings: Prompts) -> None:
+        SentenceEncoder.build(builder, builder.config.model_name, settings, max_length=builder.config.max_length)
 
     def __init__(self, round: Round) -> None:
         super().__init__(round)
-        self.encoder = SentenceEncoder.open(round)
+        self.encoder = SentenceEncoder(round.open_model(), round.directory)
 
     def parse(self, body: Any, insight: bool) -> EmbeddingJob:
         body = {"sentences": body} if isinstance(body, str) else body
@@ -59,8 +47,6 @@ class Embedding(Pipeline[Settings, EmbeddingJob]):
         )
 
     def predict(self, jobs: Sequence[EmbeddingJob]) -> list[Reply]:
-        if not jobs:
-            return []
         inputs = [tokens for job in jobs for tokens in job.inputs]
         vectors = self.encoder.embed(inputs, [job.unpooled for job in jobs for _ in job.inputs])
         starts = np.cumsum([len(job.inputs) for job in jobs])[:-1]

@@ -11,18 +11,12 @@ from ...models.tokens import Floats
 PoolingMode: TypeAlias = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 
 
-def _weighted_mean(vectors: Floats, start: int) -> Floats:
-    positions = np.arange(start + 1, start + len(vectors) + 1, dtype=np.float32)
-    mean: Floats = np.einsum("t,tw->w", positions / positions.sum(), vectors)
-    return mean
-
-
 POOLINGS: dict[PoolingMode, Callable[[Floats, int], Floats]] = {
     "cls": lambda vectors, _: vectors[0],
     "max": lambda vectors, _: vectors.max(axis=0),
     "mean": lambda vectors, _: vectors.sum(axis=0) / len(vectors),
     "mean_sqrt_len_tokens": lambda vectors, _: vectors.sum(axis=0) / math.sqrt(len(vectors)),
-    "weightedmean": _weighted_mean,
+    "weightedmean": lambda vectors, at: np.average(vectors, 0, at + 1 + np.arange(len(vectors), dtype=np.float32)),
     "lasttoken": lambda vectors, _: vectors[-1],
 }
 """Each takes the vectors to pool, and the position in the input of the first of them."""

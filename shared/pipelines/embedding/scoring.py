@@ -12,9 +12,8 @@ from ..scorer import Graded, LabelledFile, Prediction, Scorer
 
 
 def scorer_for(file: LabelledFile) -> Scorer:
-    return (
-        Similarity(file) if file.columns.context else Vectors(replace(file, columns=replace(file.columns, label=None)))
-    )
+    unlabelled = replace(file, columns=replace(file.columns, label=None))
+    return Similarity(file) if file.columns.context else Vectors(unlabelled)
 
 
 class Similarity(Graded):

@@ -4,8 +4,7 @@ from ..mode import Mode
 from ..scorer import SINGLES
 from .documents import read_documents
 from .pipeline import EntityLinking
-from .reply import LinkedText, show
-from .request import Texts
+from .relik import LinkedText, Texts, show
 from .scoring import Links
 from .settings import variables
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from .mentions import Mention
+from .mentions import Mention, Span
 from .names import parts_of, plain_words
-from .words import Span
 
 _Name: TypeAlias = tuple[str, ...]
 

@@ -1,21 +1,35 @@
-"""Finding the mentions in a text with a token classifier."""
+"""Finding a text's words, and among them the mentions, with a token classifier."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import regex
 
 from ...errors import BuildError
+from ...models.insights.words import GRAPHEME
 from ...models.tokenizer import Pieces, Tokenizer
 from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP
-from .words import Span
 
 _OUTSIDE = "O"
 _OPENS, _CLOSES = ("B", "S", "U"), ("E", "L", "S", "U")
 _SHOUTED = regex.compile(r"\b[\p{Lu}--İ]{5,}\b", regex.VERSION1)  # a small İ is two characters, which moves offsets
+
+
+Span: TypeAlias = tuple[int, int]
+
+_LETTER = r"[\w--[\p{Han}\p{Hiragana}]]"  # these scripts put no space between words
+_WORD = regex.compile(
+    rf"""(?:\p{{L}}\.){{2,8}}(?!\w)                     # U.S.; bounded, or "a.a.a…" is reread from each letter
+       | \p{{Lu}}\p{{Ll}}{{1,4}}\.(?=,|\ [-–—\p{{Ll}}])   # Calif. or Inc., where the sentence plainly goes on
+       | {_LETTER}+ (?:['’](?![sS]\b){_LETTER}+)*          # O'Neal, but not the possessive
+       | ['’][sS]\b
+       | (?=\S){GRAPHEME}""",
+    regex.VERBOSE | regex.VERSION1,
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,10 @@ class Mention:
     text: str
     kind: str
     """The classifier's own name for it, such as ``PER``."""
+
+
+def find_words(text: str) -> list[Span]:
+    return [match.span() for match in _WORD.finditer(text)]
 
 
 def check_tags(tags: list[str]) -> None:

@@ -12,19 +12,17 @@ from ...errors import TooLarge
 from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, in_windows
-from ..base import Builder, Job, Pipeline, Reply, Round, run_together
-from ..embedding.encoder import SentenceEncoder
+from ..base import Builder, Job, ModelOptions, Pipeline, Reply, Round, run_together
+from ..embedding.encoder import Prompts, SentenceEncoder
 from .clusters import Cluster, find_clusters
 from .devices import open_part, require_device
 from .documents import read_documents
-from .mentions import check_tags, find_mentions, join_windows, split, tag_words
+from .mentions import Span, check_tags, find_mentions, find_words, join_windows, split, tag_words
 from .reader import Reader, check_outputs
-from .reply import describe
-from .request import read_texts
+from .relik import describe, read_texts
 from .retriever import Retriever, build_index
 from .settings import ANNOTATION_TYPES, MOST_CANDIDATES, Settings
 from .vectors import Vectors
-from .words import Span, find_words
 
 _RETRIEVER, _INDEX, _READER = "retriever", "index", "reader"
 _READER_TOKENS = 128
@@ -61,17 +59,10 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
     def build(cls, builder: Builder, settings: Settings) -> None:
         documents = read_documents(builder.locate(settings.documents))
         builder.add_model(builder.config.model_name, Head.TOKEN, check=check_tags)
-        builder.add_model(
-            settings.reader,
-            Head.SEQUENCE,
-            part=_READER,
-            precision=settings.reader_precision,
-            max_length=_READER_TOKENS,
-            pairs=True,
-            check=check_outputs,
-        )
+        options: ModelOptions = {"part": _READER, "precision": settings.reader_precision, "max_length": _READER_TOKENS}
+        builder.add_model(settings.reader, Head.SEQUENCE, **options | {"pairs": True, "check": check_outputs})
         encoder = SentenceEncoder.build(
-            builder, settings.retriever, part=_RETRIEVER, precision=settings.retriever_precision
+            builder, settings.retriever, Prompts(), part=_RETRIEVER, precision=settings.retriever_precision
         )
         build_index(builder, builder.directory / _INDEX, encoder, documents)
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from .. import sequence_classification
 from ..scorer import PAIRS, TextColumns
+from ..sequence_classification import Bulk, Text
 from ..sequence_classification.pipeline import Classification
-from ..sequence_classification.shapes import Bulk, Text
 
 _PREMISES = ("premise", "context")
 

@@ -3,10 +3,42 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .. import shapes
 from ..mode import Mode
-from . import shapes
 from .pipeline import QuestionAnswering
 from .scoring import QUESTIONS, Answers
+
+
+class Question(shapes.Shape):
+    """The question is in "hypothesis", which may also be called "question". "answer" is the right one, if known."""
+
+    context: str
+    hypothesis: str
+    answer: str | list[str] | None = None
+    insight: bool = False
+    steps: int | None = None
+    compute_end_importances: bool = False
+
+
+class Answer(shapes.Shape):
+    text: str
+    start: int
+    end: int
+    prob: float
+    truncated: bool
+    eval_f1: float | None = None
+    eval_exact: int | None = None
+    model_is_correct: bool | None = None
+
+
+class SignedAnswer(shapes.Receipt, Answer): ...
+
+
+class ExplainedAnswer(shapes.Insight, Answer):
+    start_importances: list[float]
+    end_importances: list[float]
+    end_spans: list[shapes.WordImportance]
+    window: shapes.Window
 
 
 def _show(reply: Mapping[str, Any]) -> list[str] | None:
@@ -18,9 +50,9 @@ def _show(reply: Mapping[str, Any]) -> list[str] | None:
 
 MODE = Mode(
     pipeline=QuestionAnswering,
-    request=shapes.Question,
-    reply=shapes.SignedAnswer,
-    insight=shapes.ExplainedAnswer,
+    request=Question,
+    reply=SignedAnswer,
+    insight=ExplainedAnswer,
     scorer=Answers,
     text_columns=QUESTIONS,
     label_columns=("answers", "answer"),

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from ... import dynabench, fields
 from ...errors import InvalidField
-from ...models.insights.attribution import DEFAULT_TOLERANCE
 from ...models.insights.words import token_words, word_spans
 from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
@@ -101,7 +100,7 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         answer = self._answer(job, self.model.run(job.inputs))
         tokens, texts, names = answer.window, list(job.texts.values()), list(job.texts)
         targets = {"start_logits": answer.first} | ({"end_logits": answer.last} if job.explain_end else {})
-        tolerance = self.config.insight_tolerance or DEFAULT_TOLERANCE
+        tolerance = self.config.insight_tolerance
         found = [
             self.model.explainer.explain(tokens, position, output=output, steps=job.steps, tolerance=tolerance)
             for output, position in targets.items()

@@ -3,13 +3,65 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .. import shapes
+from ..activations import FunctionName
 from ..mode import Mode
 from ..scorer import PAIRS, SINGLES, one_line
-from . import shapes
 from .pipeline import Classification
 from .scoring import scorer_for
 
 _BAR = 24
+
+
+class Text(shapes.Shape):
+    """One text, signed. The field may also be called "text" or "statement". "target" and "steps" are for insights."""
+
+    hypothesis: str
+    insight: bool = False
+    target: int | str | None = None
+    steps: int | None = None
+
+
+class TextPair(shapes.Shape):
+    text: str
+    text_pair: str | None = None
+
+
+class Parameters(shapes.Shape):
+    top_k: int | None = None
+    function_to_apply: FunctionName | None = None
+
+
+class Bulk(shapes.Shape):
+    """Many texts, unsigned."""
+
+    inputs: str | TextPair | list[str | TextPair]
+    parameters: Parameters | None = None
+
+
+class Scores(shapes.Shape):
+    prob: list[float]
+    labels: list[str]
+    label: str
+    truncated: bool
+    passed: list[str] | None = None
+    window: shapes.Window | None = None
+
+
+class SignedScores(shapes.Receipt, Scores): ...
+
+
+class ExplainedScores(shapes.Insight, Scores):
+    importances: list[float]
+    target: int
+
+
+class LabelScore(shapes.Shape):
+    label: str
+    score: float
+    passed: bool | None = None
+    decided: bool | None = None
+    window: shapes.Window | None = None
 
 
 def _show(reply: Mapping[str, Any]) -> list[str] | None:
@@ -30,9 +82,9 @@ def _show(reply: Mapping[str, Any]) -> list[str] | None:
 
 MODE = Mode(
     pipeline=Classification,
-    request=shapes.Text | shapes.Bulk | str,
-    reply=shapes.SignedScores | list[list[shapes.LabelScore]],
-    insight=shapes.ExplainedScores,
+    request=Text | Bulk | str,
+    reply=SignedScores | list[list[LabelScore]],
+    insight=ExplainedScores,
     scorer=scorer_for,
     text_columns=(*PAIRS, *SINGLES),
     label_columns=("labels", "gold_label", "true_label", "gold", "target", "class", "sentiment"),

@@ -1,16 +1,13 @@
 """Reads one text or many, whole or in windows, and gives scores by label."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any, ClassVar
-
-import numpy as np
 
 from ... import dynabench, fields
 from ...archive.record import Labelling
 from ...errors import BuildError, InvalidField
-from ...models.insights.attribution import DEFAULT_TOLERANCE
 from ...models.insights.words import token_words, word_spans
 from ...models.spec import Head, ModelSpec
 from ...models.tokens import Floats, Tokens
@@ -39,21 +36,11 @@ class Settings:
 
 @dataclass(frozen=True)
 class Windows:
-    """How one text or pair goes through the model."""
+    """How one text or pair goes through the model: whole, unless the round reads in windows."""
 
     windows: list[Tokens]
-    """One, unless the round reads in windows."""
     source: int = 0
     """Which text of a pair the windows move over."""
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """The window of a text that the reply is about."""
-
-    window: Tokens
-    source: int
-    logits: Floats
 
 
 @dataclass(kw_only=True)
@@ -178,22 +165,19 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         for job, outputs in zip(jobs, map(iter, run_together(self.model, jobs)), strict=True):
             chosen = [self._choose(each, list(islice(outputs, len(each.windows)))) for each in job.encoded]
             if isinstance(job, BulkJob):
-                replies.append([self._bulk_row(job, each) for each in chosen])
+                replies.append([self._bulk_row(job, *each) for each in chosen])
             else:
-                replies.append(self._single_reply(job, chosen[0]))
+                replies.append(self._single_reply(job, *chosen[0]))
         return replies
 
-    def _choose(self, text: Windows, logits: list[Floats]) -> Chosen:
-        best = 0
-        if self._watched is not None:
-            best = int(np.argmax([self.decider.scores(each)[self._watched] for each in logits]))
-        return Chosen(text.windows[best], text.source, logits[best])
+    def _choose(self, text: Windows, logits: list[Floats]) -> tuple[Tokens, int, Floats]:
+        """The window that the reply is about, the text that it moves over, and its logits."""
+        watched = [0] if self._watched is None else [self.decider.scores(each)[self._watched] for each in logits]
+        best = watched.index(max(watched))
+        return text.windows[best], text.source, logits[best]
 
-    def _window(self, chosen: Chosen, names: Sequence[str]) -> dict[str, Any]:
-        return {} if self._watched is None else {"window": extent(chosen.window, chosen.source, names)}
-
-    def _single_reply(self, job: SingleJob, chosen: Chosen) -> dict[str, Any]:
-        decision = self.decider.decide(chosen.logits)
+    def _single_reply(self, job: SingleJob, window: Tokens, source: int, logits: Floats) -> dict[str, Any]:
+        decision = self.decider.decide(logits)
         job.predicted = [decision.label]
         prob = decision.scores.tolist()
         if self.config.signature == dynabench.SCHEME:
@@ -203,16 +187,16 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
             "labels": self.labels.names,
             "label": decision.label,
             **({"passed": decision.passed} if self.decider.thresholds else {}),
-            "truncated": chosen.window.truncated,
-            **self._window(chosen, list(job.texts)),
+            "truncated": window.truncated,
+            **({} if self._watched is None else {"window": extent(window, source, list(job.texts))}),
         }
 
-    def _bulk_row(self, job: BulkJob, chosen: Chosen) -> list[dict[str, Any]]:
+    def _bulk_row(self, job: BulkJob, window: Tokens, source: int, logits: Floats) -> list[dict[str, Any]]:
         """Hugging Face's shape, with more keys only where the round's own settings ask for them."""
-        decision = self.decider.decide(chosen.logits)
+        decision, names = self.decider.decide(logits), self.labels.names
         job.predicted.append(decision.label)
-        scores = self.decider.scores(chosen.logits, job.function) if job.function else decision.scores
-        names, where = self.labels.names, self._window(chosen, _BULK_FIELDS)
+        scores = self.decider.scores(logits, job.function) if job.function else decision.scores
+        where = {} if self._watched is None else {"window": extent(window, source, _BULK_FIELDS)}
         order = (-scores).argsort(kind="stable")[: job.top_k].tolist() if job.top_k else range(len(names))
         row = [{"label": names[index], "score": round(float(scores[index]), 6), **where} for index in order]
         if self.settings.thresholds:
@@ -223,22 +207,14 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
     def explain(self, job: SingleJob | BulkJob) -> Reply:
         assert isinstance(job, SingleJob)
         chosen = self._choose(job.encoded[0], self.model.run(job.inputs))
-        tokens, texts = chosen.window, list(job.texts.values())
-        prediction = self._single_reply(job, chosen)
+        tokens, texts, prediction = chosen[0], list(job.texts.values()), self._single_reply(job, *chosen)
         target = self.labels.names.index(prediction["label"]) if job.target is None else job.target
-        attribution = self.model.explainer.explain(
-            tokens,
-            self.labels.columns[target],
-            steps=job.steps,
-            tolerance=self.config.insight_tolerance or DEFAULT_TOLERANCE,
-        )
+        column, tolerance = self.labels.columns[target], self.config.insight_tolerance
+        found = self.model.explainer.explain(tokens, column, steps=job.steps, tolerance=tolerance)
         return {
             "words": token_words(tokens, texts, self.model.tokenizer.special_names),
-            "importances": attribution.importances,
-            "spans": word_spans(tokens, texts, list(job.texts), attribution.importances),
+            "spans": word_spans(tokens, texts, list(job.texts), found.importances),
             "target": target,
-            "steps": attribution.steps,
-            "delta": attribution.delta,
-            "converged": attribution.converged,
+            **asdict(found),
             **prediction,
         }

@@ -1,4 +1,4 @@
-// The heat map of an insight. report.py writes the same markup for `roundserve explain --html`.
+// The heat map of an insight. ../heat_map.html has the same markup for `roundserve explain --html`.
 
 import { h } from "./dom.js";
 import { passage } from "./passage.js";

@@ -4,7 +4,6 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from ...archive.protocol import Request, Response
@@ -16,13 +15,6 @@ from ...web.listening import DRAIN_SECONDS
 from ..overrides import Overrides, changed, changes_for
 
 _START_SECONDS = 600
-
-
-@dataclass(frozen=True)
-class WorkerState:
-    id: str
-    ready: bool
-    pid: int | None = None
 
 
 class ServedRound(ABC):
@@ -45,7 +37,8 @@ class ServedRound(ABC):
         """Leave no process and no file behind, however far `start` came."""
 
     @abstractmethod
-    async def workers(self) -> list[WorkerState]: ...
+    async def workers(self) -> list[tuple[bool, int | None]]:
+        """Whether each is ready, and the id of its process if it is on this machine."""
 
     @abstractmethod
     async def _answer(self, request: Request) -> Response:

@@ -22,8 +22,9 @@ from ...archive.protocol import ROUND_HEADER
 from ...errors import ConfigError, ServerError
 from ...playground.app import Playground
 from ...project.address import Address
-from ...project.properties import listeners
+from ...project.properties import STORE_DEFAULTS, listeners
 from ...project.store import Round, StoredRound
+from ...schema import whole_number
 from ...terminal import working
 from ...web.listening import listen, server_for
 from ..launch import Launch, probe_all
@@ -33,6 +34,8 @@ from .inference import Inference
 from .management import Management
 from .metrics import Metrics
 
+_LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
+
 
 class Frontend(ABC):
     """Has the interface of `TorchServe`. A subclass says where rounds run."""
@@ -41,8 +44,10 @@ class Frontend(ABC):
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._capacity = self._setting("job_queue_size", 1000)
-        self._body_bytes = self._setting("max_request_size", 16 * 2**20)
+        self._capacity, self._body_bytes = (
+            whole_number(launch.properties.get(key, STORE_DEFAULTS[key]), f"{key} in config.properties")
+            for key in ("job_queue_size", "max_request_size")
+        )
         self._catalog, self._metrics = Catalog(), Metrics()
         self._address = self._new_address()
         # A browser cannot send a token with a page load, so with auth on, the path is the secret.
@@ -67,7 +72,8 @@ class Frontend(ABC):
         with ExitStack() as stack:
             with working(f"Starting {self.title} with {', '.join(each.name for each in rounds)}"):
                 sockets = [stack.enter_context(listen(*each)) for each in listeners(self._launch.properties)[:3]]
-                stack.enter_context(_logging_to(self._launch.log))
+                self._launch.log.write_bytes(b"")  # and from here on appended to, as the workers do
+                logging.basicConfig(filename=self._launch.log, format=_LOG_LINE, encoding="utf-8", force=True)
                 self._prepare(stack)
                 for each in rounds:
                     self._catalog.add(self._open(each.archive))
@@ -76,7 +82,10 @@ class Frontend(ABC):
                 thread = stack.enter_context(futures.ThreadPoolExecutor(1, "front"))
                 stack.callback(self._stop)
                 self._finished = thread.submit(asyncio.run, self._serve(sockets))
-                self._await_loaded()
+                futures.wait([self._loaded, self._finished], return_when=futures.FIRST_COMPLETED)
+                if self._finished.done():
+                    self.wait()
+                self._loaded.result()
                 probe_all(self._address, rounds)
             gc.freeze()  # a full collection would stall every request
             yield self._address
@@ -84,12 +93,6 @@ class Frontend(ABC):
     def wait(self) -> None:
         self._finished.result()
         raise ServerError(f"{self.title} stopped by itself; see {self._launch.log}")
-
-    def _await_loaded(self) -> None:
-        futures.wait([self._loaded, self._finished], return_when=futures.FIRST_COMPLETED)
-        if self._finished.done():
-            self.wait()
-        self._loaded.result()
 
     async def _serve(self, sockets: list[socket.socket]) -> None:
         """The ports open before the rounds load, so that a supervisor can tell slow from dead."""
@@ -152,23 +155,3 @@ class Frontend(ABC):
         if not self._launch.auth:
             return address
         return replace(address, token=secrets.token_urlsafe(24), management_token=secrets.token_urlsafe(24))
-
-    def _setting(self, key: str, default: int) -> int:
-        value = self._launch.properties.get(key, str(default))
-        if not value.isdecimal() or int(value) < 1:
-            raise ConfigError(f"{key} in config.properties must be a whole number from 1 up, not {value!r}")
-        return int(value)
-
-
-@contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    path.write_bytes(b"")
-    handler = logging.FileHandler(path, encoding="utf-8")  # appends, as the workers do
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.getLogger().addHandler(handler)
-    try:
-        yield
-    finally:
-        logging.getLogger().removeHandler(handler)
-        handler.close()

@@ -66,7 +66,7 @@ class Inference:
 
     async def ready(self) -> dict[str, str]:
         """200 when every round has a loaded worker, else 503. Needs no token."""
-        down = [each.record.name for each in self._catalog if not any(one.ready for one in await each.workers())]
+        down = [each.record.name for each in self._catalog if not any(up for up, _ in await each.workers())]
         if down:
             raise Overloaded(f"no worker is ready for {', '.join(down)}")
         if not any(self._catalog):

@@ -4,11 +4,11 @@ import asyncio
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, Query, Request
+from fastapi import Depends, FastAPI, Query, Request, Response
 
 from ...archive import protocol
 from ...archive.record import Record
@@ -16,7 +16,7 @@ from ...errors import ArchiveError, BadRequest, ConfigError, Forbidden, Internal
 from ...fields import quoted
 from ...project.store import Home, Store, make_current
 from ...project.tokens import Gate
-from ...web.app import Conflict, check_token, new_app
+from ...web.app import Conflict, check_token, new_app, refuse
 from ..launch import check_answer
 from ..overrides import build_id
 from .catalog import Catalog, ServedRound
@@ -37,6 +37,7 @@ class Management:
 
     def app(self) -> FastAPI:
         app = new_app(dependencies=[Depends(self._admit)])
+        app.add_exception_handler(ConfigError, _refuse_for_the_store)
         app.get("/models/{task}")(self.describe)
         app.get("/models/{task}/{version}")(self.describe)
         app.post("/models")(self.register)
@@ -63,17 +64,11 @@ class Management:
         except ArchiveError as error:
             raise BadRequest(str(error)) from None
         task, version = name.split("/")
-        if name in self._changing:
-            raise Conflict(f"{name} is being loaded or stopped; try again when that is done")
         if any(each.version == version for each in self._catalog.versions(task)):
             raise Conflict(f"Model version {version} is already registered for model {task}")
-        try:
-            with self._held(name):
-                served = self._open_round(archive)
-                await _start(served, workers := initial_workers or served.config.workers)
-                self._catalog.add(served)
-        except (RoundserveError, OSError) as error:
-            raise InternalError(str(error)) from None
+        with self._held(name):
+            self._catalog.add(served := await self._load(archive, initial_workers))
+        workers = initial_workers or served.config.workers
         return {"status": f'Model "{task}" Version: {version} registered with {workers} initial workers'}
 
     async def set_default(self, task: str, version: str) -> dict[str, str]:
@@ -100,12 +95,7 @@ class Management:
             raise NotFound(f"the store has no archive {quoted(url)}; give a path within {self._store}")
         async with self._standing_in:
             await self._drop()
-            try:
-                served = self._open_round(archive)
-                await _start(served, served.config.workers, probe=True)
-            except (RoundserveError, OSError) as error:
-                raise InternalError(str(error)) from None
-            self._stand_in = served
+            self._stand_in = served = await self._load(archive, probe=True)
             self._catalog.unlisted.add(served)
         return {"status": f"{served.record.name} stands by", "digest": served.record.digest}
 
@@ -115,10 +105,9 @@ class Management:
             served, name = self._stand_in, f"{task}/{version}"
             if served is None or served.record.name != name:
                 raise NotFound(f"no stand-in of {quoted(name)} is loaded")
-            if name in self._changing:
-                raise Conflict(f"{name} is being loaded or stopped; try again when that is done")
-            self._stand_in = None
-            if old := self._catalog.put_in_place(served):
+            with self._held(name):
+                self._stand_in, old = None, self._catalog.put_in_place(served)
+            if old:
                 await old.drain(_REPLACED_BUILD_SECONDS)
                 await old.stop()
                 self._catalog.unlisted.remove(old)
@@ -130,17 +119,25 @@ class Management:
         return {"status": "No stand-in is loaded"}
 
     def describe_store(self) -> list[dict[str, Any]]:
-        try:
-            return Store(self._store).describe()
-        except ConfigError as error:
-            raise Conflict(str(error)) from None
+        return Store(self._store).describe()
 
     def record_current(self, task: str, version: str) -> dict[str, str]:
-        try:
-            make_current(self._home, f"{task}/{version}")
-        except ConfigError as error:
-            raise Conflict(str(error)) from None
+        make_current(self._home, f"{task}/{version}")
         return {"status": f"{task}/{version} is current from the next start"}
+
+    async def _load(self, archive: Path, workers: int = 0, *, probe: bool = False) -> ServedRound:
+        try:
+            async with AsyncExitStack() as undo:
+                served = await asyncio.to_thread(self._open_round, archive)  # which may copy it
+                undo.push_async_callback(served.stop)
+                await served.start(workers or served.config.workers)
+                if probe:
+                    reply = await served.answer(protocol.Request(json.dumps(served.record.interface.example).encode()))
+                    check_answer(served.record, reply.status, reply.body)
+                undo.pop_all()
+        except (RoundserveError, OSError) as error:
+            raise InternalError(str(error)) from None
+        return served
 
     async def _drop(self) -> None:
         if served := self._stand_in:
@@ -150,6 +147,8 @@ class Management:
 
     @contextmanager
     def _held(self, name: str) -> Iterator[None]:
+        if name in self._changing:
+            raise Conflict(f"{name} is being loaded or stopped; try again when that is done")
         self._changing.add(name)
         try:
             yield
@@ -162,16 +161,8 @@ class Management:
             raise Forbidden("the management API does not answer web pages")
 
 
-async def _start(served: ServedRound, workers: int, *, probe: bool = False) -> None:
-    try:
-        await served.start(workers)
-        if probe:
-            example = json.dumps(served.record.interface.example).encode()
-            response = await served.answer(protocol.Request(example))
-            check_answer(served.record, response.status, response.body)
-    except BaseException:
-        await served.stop()
-        raise
+async def _refuse_for_the_store(request: Request, error: Exception) -> Response:
+    return await refuse(request, Conflict(str(error)))
 
 
 async def _description(served: ServedRound) -> dict[str, Any]:
@@ -186,6 +177,6 @@ async def _description(served: ServedRound) -> dict[str, Any]:
         "minWorkers": len(workers),
         "maxWorkers": len(workers),
         "workers": [
-            {"id": each.id, "status": "READY" if each.ready else "LOADING", "pid": each.pid} for each in workers
+            {"id": str(at), "status": "READY" if up else "LOADING", "pid": pid} for at, (up, pid) in enumerate(workers)
         ],
     }

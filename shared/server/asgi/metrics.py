@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, H
 
 from ...service.metrics import BATCH_SIZE, METRICS, Metric
 from ...web.app import new_app
-from .samples import Sample
+from .worker import Sample
 
 _SIZES = (1, 2, 4, 8, 16, 32, 64)
 _SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
@@ -31,11 +31,7 @@ class Metrics:
 
     def app(self) -> FastAPI:
         app = new_app()
-
-        @app.get("/metrics")
-        async def metrics() -> Response:
-            return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
-
+        app.add_route("/metrics", lambda _: Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST))
         return app
 
     def _register(self, metric: Metric) -> Counter | Histogram:

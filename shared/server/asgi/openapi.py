@@ -40,12 +40,9 @@ def _document(app: FastAPI, catalog: Catalog) -> dict[str, Any]:
         found = [each.record.interface for each in of if role in each.record.interface.schemas.get(path, ())]
         request, reply = (_any_of([each.schemas[path][name] for each in found]) for name in ("request", role))
         example = {"example": found[0].example} if found and not path else {}
-        names = [(name, "path") for name in ("task", "round") if f"{{{name}}}" in url] + [
-            (name, "query") for name in query
-        ]
-        parameters = [
-            {"name": name, "in": at, "required": at == "path", "schema": {"type": "string"}} for name, at in names
-        ]
+        places = {name: "path" for name in ("task", "round") if f"{{{name}}}" in url} | dict.fromkeys(query, "query")
+        string = {"schema": {"type": "string"}}
+        parameters = [{"name": name, "in": at, "required": at == "path", **string} for name, at in places.items()]
         body = {"requestBody": {"required": True, "content": {"application/json": {"schema": request, **example}}}}
         responses: Any = {status: {"description": cause} for status, cause in _ERRORS.items()}
         router.add_api_route(

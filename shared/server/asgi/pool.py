@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from ...archive.protocol import Request, Response
+from ...archive.record import Record
 from ...archive.unpacking import scratch_directory
 from ...errors import Overloaded, ServerError
 from ..launch import Launch
 from . import worker
-from .catalog import ServedRound, WorkerState
+from .catalog import ServedRound
 from .frontend import Frontend
 from .metrics import Metrics
 
@@ -78,13 +79,10 @@ class _Link:
 
 class _Pool(ServedRound):
     def __init__(self, archive: Path, capacity: int, metrics: Metrics, held: Path, launch: Launch) -> None:
-        # A worker that starts again must load the same model, even if the round was rebuilt meanwhile.
+        # A worker that starts again must load the same model, even if its file was written over meanwhile.
         self._folder = Path(tempfile.mkdtemp(dir=held))
-        try:
-            os.link(archive, self._folder / archive.name)
-        except OSError:
-            shutil.copyfile(archive, self._folder / archive.name)
-        super().__init__(self._folder / archive.name, capacity, launch.overrides)
+        Record.load(archive)  # so that an error names the user's file
+        super().__init__(Path(shutil.copy(archive, self._folder)), capacity, launch.overrides)
         self._metrics, self._log = metrics, launch.log
         self._links: dict[int, _Link] = {}
         self._keepers: list[asyncio.Task[None]] = []
@@ -100,9 +98,9 @@ class _Pool(ServedRound):
         await asyncio.gather(*self._keepers, return_exceptions=True)
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def workers(self) -> list[WorkerState]:
+    async def workers(self) -> list[tuple[bool, int | None]]:
         links = map(self._links.get, range(len(self._keepers)))
-        return [WorkerState(str(slot), bool(link), link.pid if link else None) for slot, link in enumerate(links)]
+        return [(bool(link), link.pid if link else None) for link in links]
 
     async def _answer(self, request: Request) -> Response:
         if not self._links:
@@ -129,7 +127,7 @@ class _Pool(ServedRound):
             finally:
                 self._links.pop(slot, None)
             if not loaded.done():
-                message = f"{self.record.name} did not load: {cause}\nThe whole log is {self._log}"
+                message = f"{self.record.name} did not load: {cause.rstrip('.')}. The whole log is {self._log}"
                 return loaded.set_exception(ServerError(message))
             logger.error("A worker of %s is down (%s); starting it again in %g s", self.record.name, cause, pause)
             await asyncio.sleep(pause)

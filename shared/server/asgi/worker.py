@@ -13,22 +13,42 @@ import socket
 import struct
 import sys
 import traceback
+from collections import deque
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, TypeAlias
 
 from ...archive.protocol import Pending, Request, Response
 from ...errors import RoundserveError
 from ...local.service import open_service
+from ...service.metrics import Metric
 from ..overrides import Changes, apply
-from .samples import Samples
 
 LENGTH = struct.Struct("!Q")
 BATCH_SIZE = 64
+
+
+Sample: TypeAlias = tuple[str, float, Mapping[str, str]]
+"""A metric's name, the value, and the labels."""
+
+
+class Samples:
+    """Collects from several threads. The samples leave with the next response, so they cost no message."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Sample] = deque()
+
+    def add(self, metric: Metric, value: float, labels: Mapping[str, str]) -> None:
+        self._waiting.append((metric.name, value, labels))
+
+    def take(self) -> list[Sample]:
+        """One thread at a time may take."""
+        return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
 
 def frame(message: object) -> bytes:

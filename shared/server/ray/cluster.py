@@ -1,6 +1,7 @@
 """Joining a Ray cluster, or starting a private one that neither calls out nor listens beyond loopback."""
 
 import logging
+import math
 import os
 import secrets
 import signal
@@ -8,10 +9,50 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 from urllib.parse import urlsplit
 
 from ...errors import ConfigError, ServerError
+from ...schema import whole_number
+
+
+@dataclass(frozen=True)
+class Scale:
+    """From the environment, under the names that ReLiK gives all but NUM_CPUS."""
+
+    least: int | None
+    most: int | None
+    cpus: float
+    gpus: float
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        least, most = _count("MIN_REPLICAS"), _count("MAX_REPLICAS")
+        if least and most and least > most:
+            raise ConfigError(f"MIN_REPLICAS ({least}) is above MAX_REPLICAS ({most}); lower it")
+        return cls(least, most, _amount("NUM_CPUS", 1), _amount("NUM_GPUS", 0))
+
+    def replicas(self, workers: int) -> tuple[int, int]:
+        """The fewest and the most, for a round that asks for `workers`."""
+        least = self.least or min(workers, self.most or workers)
+        return least, self.most or least
+
+
+def _count(name: str) -> int | None:
+    return whole_number(value, name) if (value := os.environ.get(name, "").strip()) else None
+
+
+def _amount(name: str, default: float) -> float:
+    value = os.environ.get(name, "").strip()
+    try:
+        amount = float(value or default)
+    except ValueError:
+        amount = math.nan
+    if not (0 <= amount <= 1 or (amount > 1 and amount.is_integer())):
+        raise ConfigError(f"{name} must be a whole number, or a share from 0 to 1, not {value!r}")
+    return amount
 
 
 def set_variables(address: str | None) -> None:

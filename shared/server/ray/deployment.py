@@ -28,16 +28,15 @@ from ...project.properties import listeners
 from ...service.service import as_request_error
 from ...terminal import say
 from ...web.listening import DRAIN_SECONDS
-from ..asgi.catalog import ServedRound, WorkerState
+from ..asgi.catalog import ServedRound
 from ..asgi.frontend import Frontend
 from ..asgi.metrics import Metrics
-from ..asgi.samples import Sample
-from ..asgi.worker import BATCH_SIZE
+from ..asgi.worker import BATCH_SIZE, Sample
 from ..launch import Launch
 from ..overrides import Overrides
 from . import cluster as ray_cluster
+from .cluster import Scale
 from .replica import Replica, ReplicaConfig
-from .settings import Scale
 
 _PIECE_BYTES = 64 * 2**20
 _TRIES = 3
@@ -114,11 +113,10 @@ class _Deployment(ServedRound):
                 while await self._status():
                     await asyncio.sleep(0.1)
 
-    async def workers(self) -> list[WorkerState]:
+    async def workers(self) -> list[tuple[bool, int | None]]:
         status = await self._status() if self._handle else None
         counts = [each.replica_states for each in status.deployments.values()] if status else []
-        states = [state for each in counts for state, count in each.items() for _ in range(count)]
-        return [WorkerState(str(number), state == "RUNNING") for number, state in enumerate(states)]
+        return [(state == "RUNNING", None) for each in counts for state, count in each.items() for _ in range(count)]
 
     async def _answer(self, request: Request) -> Response:
         if self._handle is None:

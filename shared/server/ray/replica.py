@@ -16,8 +16,7 @@ from ...archive.unpacking import scratch_directory
 from ...errors import ServerError
 from ...keys import Key
 from ...local.service import open_service
-from ..asgi.samples import Sample, Samples
-from ..asgi.worker import BATCH_SIZE, cause_of, portable
+from ..asgi.worker import BATCH_SIZE, Sample, Samples, cause_of, portable
 from ..overrides import Changes, apply
 
 NODE_HEADER = "Roundserve-Node"

@@ -79,7 +79,6 @@ class TorchServe:
         }
         environment |= {"JAVA_HOME": str(self._java_home), "TMPDIR": str(scratch), "TEMP": str(scratch)}
         environment |= {"ROUNDSERVE_SECRETS_FILE": str(secrets_path())}  # workers run in other directories
-        self._launch.directory.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._deadline = time.monotonic() + _START_SECONDS
         with self._launch.log.open("wb") as log:
             self._process = subprocess.Popen(

@@ -4,7 +4,6 @@ TorchServe holds one build of each version. So a new build first runs under a st
 takes the task's requests while the workers of the real version start again on the new files.
 """
 
-import os
 import shutil
 import tempfile
 import time
@@ -22,9 +21,9 @@ from ...archive.unpacking import unpack
 from ...client import message_of
 from ...config import CONFIG_FILE, RoundConfig
 from ...errors import ServerError
-from ...files import read_json_object, write_json
+from ...files import link_or_copy, read_json_object, write_json
 from ...project.address import Address
-from ...project.model_config import write_model_config
+from ...project.properties import write_model_config
 from ...project.store import StoredRound
 from ...terminal import printable
 from ..launch import first_exception, probe
@@ -118,7 +117,7 @@ def _take_over(server: Address, task: str, version: str) -> None:
     if folder and folder.suffix == _RETIRED:  # a killed run moved it, and so the path that TorchServe knows is lost
         folder = None
     copy = Path(tempfile.mkdtemp(prefix=_COPY, dir=folder.parent if folder else server.scratch))
-    shutil.copytree(stand_in["modelUrl"], copy, copy_function=_link, dirs_exist_ok=True)
+    shutil.copytree(stand_in["modelUrl"], copy, copy_function=link_or_copy, dirs_exist_ok=True)
     _set_version(copy, version)
     if old:
         _drain(server, name, 30)  # requests that name this round may never let up
@@ -187,13 +186,6 @@ def _set_version(folder: Path, version: str) -> None:
     write_json(folder / _MANIFEST, manifest)
 
 
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
-
-
 def change(server: Address, name: str, method: str, path: str) -> None:
     """A management call about the round `name`, which must succeed."""
     status, reply = server.manage(method, path)
@@ -204,7 +196,7 @@ def change(server: Address, name: str, method: str, path: str) -> None:
             f"`roundserve serve {name.partition('/')[0]} {name}`."
         )
     if status != 200:
-        raise ServerError(f"{server.url} did not load {name}: {message_of(reply)}")
+        raise ServerError(f"{server.url} did not load {name}: " + message_of(reply).split(" did not load: ", 1)[-1])
 
 
 @contextmanager

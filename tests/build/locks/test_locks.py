@@ -80,6 +80,10 @@ def test_a_change_keeps_the_old_build_to_be_traced_and_gone_back_to(round, proje
         earlier.install()
     assert f"held at {old[:12]}" in run(project, "build", "t", "--locked")
     assert serves(round, checkpoint("bert"))
+    settings = (round.directory / "setup_config.json").read_text()
+    (round.directory / "setup_config.json").write_text(json.dumps(json.loads(settings) | {"precision": "int8"}))
+    assert [row["precision"] for row in rows(run, project)] == ["fp32"]
+    (round.directory / "setup_config.json").write_text(settings)
     assert [(row["digest"], row["state"]) for row in rows(run, project, "--replaced")] == [
         (old, "held"),
         (new, "replaced"),

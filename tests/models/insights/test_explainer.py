@@ -10,8 +10,7 @@ import torch
 
 from shared.errors import InvalidField
 from shared.models import cancellation
-from shared.models.insights.attribution import DEFAULT_TOLERANCE
-from shared.models.insights.explainer import SLICE_TOKENS, Explainer
+from shared.models.insights.explainer import DEFAULT_TOLERANCE, SLICE_TOKENS, Explainer
 from tests.support.projects import CHECKOUT
 
 from .models import FAMILIES, PAD, WITH_SEGMENTS, plain_captum, some_tokens, tiny_model

@@ -2,8 +2,7 @@ from itertools import pairwise
 
 import pytest
 import regex
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from shared.models.insights.words import token_words, word_spans
 from shared.models.tokens import Tokens

@@ -6,8 +6,7 @@ import numpy as np
 import openai
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from shared.build.rounds import build
 from shared.errors import ArchiveError, InvalidField

@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from shared.models.tokenizer import Pieces, Tokenizer
 from shared.models.windows import DEFAULT_OVERLAP, in_windows
 from shared.pipelines.entity_linking.clusters import find_clusters
-from shared.pipelines.entity_linking.mentions import find_mentions, join_windows, split
-from shared.pipelines.entity_linking.words import find_words
+from shared.pipelines.entity_linking.mentions import find_mentions, find_words, join_windows, split
 
 
 def mentions_in(text, tags):

@@ -5,8 +5,7 @@ from threading import Event
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from sentence_transformers import SentenceTransformer
 
 from shared.build.rounds import build

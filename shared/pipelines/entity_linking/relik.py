@@ -1,13 +1,52 @@
-"""One text's links, in the shape of ReLiK's reply."""
+"""ReLiK's shapes: the texts of a request, in any form that it takes, and one text's links."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
+from ... import fields
+from ...config import Limits
+from ...errors import InvalidField
 from ..scorer import one_line
 from ..shapes import Shape
 from .documents import NO_ENTITY, Document
+from .mentions import Span
 from .reader import Link
-from .words import Span
+from .settings import AnnotationType
+
+
+class Texts(Shape):
+    text: str | list[str] | list[list[str]]
+    annotation_type: AnnotationType | None = None
+    top_k: int | None = None
+    is_split_into_words: bool = False
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    words: list[Span] | None = None
+    """Set if the client split the text itself."""
+
+
+def read_texts(value: Any, name: str, limits: Limits, *, is_split: bool) -> Iterator[Text]:
+    """One at a time, so that the caller can stop at its limit."""
+    is_one = not isinstance(value, list) or (is_split and value and not isinstance(value[0], list))
+    for index, item in enumerate([value] if is_one else fields.items(value, name, limits.texts)):
+        own = name if is_one else f"{name}[{index}]"
+        if is_split:
+            yield _joined(item, own, limits)
+        else:
+            yield Text(fields.text(item, own, limits.characters, may_be_blank=not is_one))
+
+
+def _joined(words: Any, name: str, limits: Limits) -> Text:
+    if not isinstance(words, list) or not all(isinstance(word, str) and word.strip() for word in words):
+        raise InvalidField(f'with "is_split_into_words", {fields.quoted(name)} must be a list of words, none empty')
+    text = fields.text(" ".join(words), name, limits.characters, may_be_blank=True)
+    starts = accumulate((len(word) + 1 for word in words), initial=0)
+    return Text(text, [(start, start + len(word)) for word, start in zip(words, starts, strict=False)])
 
 
 class LinkedText(Shape):

@@ -1,87 +1,116 @@
 """The benchmark's command line."""
 
 import argparse
+import fnmatch
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import chart, names, report
-from .data import Example, generate_examples, read_examples
+from . import machine, names, page, report
+from .data import FILES, Data
 from .errors import BenchmarkError
 from .processes import WORK, say
-from .results import Results
+from .results import MEASURED, Results, load_all, save, update
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit with 1 if something could not be measured. A missed target is a result, not a failure."""
+    """Exit with 1 if a suite gave no figure. A skipped contender or a missed target is a result, not a failure."""
     options = _parser().parse_args(arguments)
-    results = Results(quick=options.quick)
     try:
-        suites, contenders = select(options.only)
-        data = {
-            "classification": _examples(options.data, generated=800, mean_words=20),
-            "embeddings": _examples(options.embedding_data, generated=2000, mean_words=12),
-        }
-        options.out.mkdir(parents=True, exist_ok=True)
-        # Imported late: torch takes seconds to load, and a mistyped option should not wait for it.
-        from .plan import measure
-
-        measure(results, data, suites, contenders, rebuild=not options.keep_archives)
+        if options.page:
+            page.write()
+            return 0
+        return _run(options)
     except (BenchmarkError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+
+
+def _run(options: argparse.Namespace) -> int:
+    suites, contenders = select(options.only)
+    if options.save:
+        if contenders or options.quick or options.keep_archives:
+            raise BenchmarkError("--save replaces whole tables, so it takes no contender, --quick or --keep-archives")
+        load_all()
+    suites = suites or list(names.TARGET_SUITES if options.targets else names.SUITES)
+    contenders = contenders or list(names.TARGET_CONTENDERS if options.targets else names.ALL)
+    data = _data(options.data, options.embedding_data)
+    options.out.mkdir(parents=True, exist_ok=True)
+    # Imported late: torch takes seconds to load, and a mistyped option should not wait for it.
+    from .arena import Arena
+    from .plan import measure
+
+    results: Results = {}
+    try:
+        measure(Arena(data, contenders, options.quick, options.keep_archives), suites, results)
     except KeyboardInterrupt:
-        results.problems.append("The run was interrupted, so these results are partial.")
-    _write(results, options.out)
-    return 1 if results.problems else 0
+        say("interrupted, so only the suites that had ended are reported")
+        return 130
+    finally:
+        _write(results, options)
+    if not results:
+        raise BenchmarkError("none of those contenders takes part in those suites")
+    return 0 if all(findings.rows for findings in results.values()) else 1
 
 
 def select(only: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Split `--only` into suites and contenders. Naming none of a kind means the usual ones."""
-    words = [word for argument in only for word in argument.split(",") if word]
-    for word in words:
-        if word not in names.SUITES + names.ALL:
+    """Split `--only` into the suites and the contenders that it names."""
+    named = set()
+    for word in (word for argument in only for word in argument.split(",") if word):
+        if not (matches := fnmatch.filter(names.SUITES + names.ALL, word)):
             raise BenchmarkError(f"--only does not know {word!r}. {_choices()}")
-    suites = [name for name in names.SUITES if name in words]
-    contenders = [name for name in names.ALL if name in words]
-    return suites or list(names.SUITES), contenders or list(names.DEFAULT)
+        named.update(matches)
+    return [name for name in names.SUITES if name in named], [name for name in names.ALL if name in named]
 
 
 def _choices() -> str:
-    return f"Suites: {', '.join(names.SUITES)}. Contenders: {', '.join(names.ALL)}."
+    peers = ", ".join(name for name in names.ALL if name not in names.OURS)
+    ours = f"roundserve-VARIANT[-fastapi|-in-process] for {', '.join(names.VARIANTS)}"
+    return f"Suites: {', '.join(names.SUITES)}. Contenders: {ours}; {peers}."
 
 
-def _examples(path: Path | None, *, generated: int, mean_words: int) -> tuple[str, list[Example]]:
-    if path is None:
-        return "generated sentences", generate_examples(generated, mean_words)
-    return path.name, read_examples(path)
+def _data(path: Path | None, to_embed: Path | None) -> Data:
+    """Files that were named are read now, so that a bad one costs no wait."""
+    data = Data(folder=path, to_embed=to_embed) if path and path.is_dir() else Data(sentences=path, to_embed=to_embed)
+    for purpose, named in (("classify", data.sentences), ("embed", data.to_embed)):
+        if named:
+            data.examples(purpose)
+    return data
 
 
-def _write(results: Results, folder: Path) -> None:
-    markdown = report.to_markdown(results)
+def _write(results: Results, options: argparse.Namespace) -> None:
+    if not results:
+        return
+    markdown = report.for_terminal(results, machine.kind())
+    if options.quick:
+        markdown += "\n**A quick run proves that the benchmark works. It has too few requests to quote.**\n"
     print(markdown, end="")
-    (folder / "report.md").write_text(markdown, encoding="utf-8")
-    (folder / "results.json").write_text(report.to_json(results), encoding="utf-8")
-    (folder / "chart.svg").unlink(missing_ok=True)
-    if chart.has_chart(results):
-        chart.draw(results, folder / "chart.svg")
-    say(f"results are in {folder}")
+    (options.out / "report.md").write_text(markdown, encoding="utf-8")
+    save(options.out / "results.json", results)
+    say(f"results are in {options.out}")
+    if options.save:
+        update(path := MEASURED / f"{machine.kind()}.json", results)
+        page.write()
+        say(f"updated {path.name}, {page.PAGE.name} and {page.CHART.name}")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Measure roundserve against other servers and libraries on this machine (Linux only).",
-        epilog=f"{_choices()} {names.FASTAPI} runs only when named.",
+        epilog=_choices(),
     )
     add = parser.add_argument
-    add("--data", type=Path, metavar="FILE", help="JSON Lines to classify: text, and optionally label")
+    add("--data", type=Path, metavar="PATH", help=f"a folder of {', '.join(FILES.values())}; or JSON Lines to classify")
     add("--embedding-data", type=Path, metavar="FILE", help="JSON Lines to embed: text, or sentence1 and 2")
-    add("--only", nargs="+", action="extend", default=[], metavar="NAME", help="suites and contenders to run")
+    add("--only", nargs="+", action="extend", default=[], metavar="NAME", help="suites and contenders; * matches any")
+    add("--targets", action="store_true", help="only the suites and contenders that the speed targets need")
     add("--quick", action="store_true", help="a smoke test with few requests; do not quote its figures")
     add("--keep-archives", action="store_true", help="serve the archives last built, even if the code changed")
-    add("--out", type=Path, default=WORK / "out", metavar="DIR", help="where the report, JSON and chart go")
+    add("--save", action="store_true", help="keep these suites' results for this kind of CPU, and write the page")
+    add("--page", action="store_true", help="measure nothing; write the page and its chart from the kept results")
+    add("--out", type=Path, default=WORK / "out", metavar="DIR", help="where this run's report and JSON go")
     return parser
 
 

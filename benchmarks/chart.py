@@ -1,63 +1,58 @@
-"""Draws the headline figures as an SVG file."""
+"""Draws the headline figures as SVG."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from io import StringIO
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .names import IN_PROCESS, OURS
+from . import names
+from .machine import KINDS
 from .results import Results, Speed
 
 _OUR_COLOUR, _SERVER_COLOUR, _LIBRARY_COLOUR = "#1f6fb2", "#7d8590", "#c9ced4"
+# The title of each panel, with the suite and the field of `Speed` that it shows.
+_PANELS = {
+    "Classification, 32 clients: texts a second": ("classification", "loaded_rate"),
+    "Classification, 1 client: median ms (less is better)": ("classification", "p50_ms"),
+    "Embeddings, 64 a request: texts a second": ("embeddings", "rate"),
+}
+# Our other hosts would triple the bars, and say little.
+_HIDDEN = names.each_of_ours(list(names.VARIANTS), [names.FASTAPI, names.IN_PROCESS])
 
 
-@dataclass(frozen=True)
-class _Panel:
-    title: str
-    workload: str
-    clients: int
-    value: Callable[[Speed], float]
-
-
-_PANELS = (
-    _Panel("Classification, 32 clients: texts a second", "classification", 32, lambda s: s.texts_per_second),
-    _Panel("Classification, 1 client: median ms (less is better)", "classification", 1, lambda s: s.p50_ms),
-    _Panel("Embeddings, 64 a request: texts a second", "embeddings", 1, lambda s: s.texts_per_second),
-)
-
-
-def draw(results: Results, path: Path) -> None:
-    """Write the chart. `results` must have at least one speed for a panel."""
-    panels = [(panel, rows) for panel in _PANELS if (rows := _rows(results, panel))]
-    heights = [len(rows) + 1.5 for _, rows in panels]
+def draw(measured: Mapping[str, Results]) -> str:
+    """Each panel shows the first kind of CPU that has its figures."""
+    panels = {}
+    for title, (suite, field) in _PANELS.items():
+        for kind, results in measured.items():
+            if suite in results and (bars := _bars(results[suite].of(Speed), field)):
+                panels[f"{title}\n{KINDS[kind]}"] = bars
+                break
+    heights = [len(bars) + 2.5 for bars in panels.values()] or [1]
     figure = Figure(figsize=(7.5, 0.26 * sum(heights) + 0.3), layout="constrained", facecolor="white")
-    grid = figure.add_gridspec(len(panels), height_ratios=heights)
-    for index, (panel, rows) in enumerate(panels):
-        _draw_panel(figure.add_subplot(grid[index]), panel, rows)
+    grid = figure.add_gridspec(len(heights), height_ratios=heights)
+    for index, (title, bars) in enumerate(panels.items()):
+        _draw_panel(figure.add_subplot(grid[index]), title, bars)
     # Text stays text, and neither ids nor a date change between runs, so the file diffs well.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "roundserve"}):
-        figure.savefig(path, metadata={"Date": None})
+        figure.savefig(svg := StringIO(), format="svg", metadata={"Date": None})
+    return svg.getvalue()
 
 
-def has_chart(results: Results) -> bool:
-    return any(_rows(results, panel) for panel in _PANELS)
+def _bars(rows: list[Speed], field: str) -> dict[str, float]:
+    """From the bottom up, so that the best is on top."""
+    values = {row.contender: value for row in rows if (value := getattr(row, field)) and row.contender not in _HIDDEN}
+    return dict(sorted(values.items(), key=lambda item: item[1], reverse=field.endswith("_ms")))
 
 
-def _rows(results: Results, panel: _Panel) -> list[Speed]:
-    rows = [row for row in results.speeds if (row.workload, row.clients) == (panel.workload, panel.clients)]
-    return sorted(rows, key=lambda row: row.texts_per_second)
-
-
-def _draw_panel(axes: Axes, panel: _Panel, rows: list[Speed]) -> None:
-    values = [panel.value(row) for row in rows]
-    labels = [row.contender + (" (no HTTP)" if row.contender in IN_PROCESS else "") for row in rows]
-    bars = axes.barh(labels, values, height=0.7, color=[_colour(row.contender) for row in rows])
-    axes.bar_label(bars, [f"{value:,.{0 if value >= 100 else 1}f}" for value in values], padding=3, size=9)
-    axes.set_title(panel.title, loc="left", size=10, weight="bold")
-    axes.set_xlim(0, max(values) * 1.1)
+def _draw_panel(axes: Axes, title: str, bars: dict[str, float]) -> None:
+    labels = [name if names.has_http(name) else f"{name} (no HTTP)" for name in bars]
+    drawn = axes.barh(labels, list(bars.values()), height=0.7, color=[_colour(name) for name in bars])
+    axes.bar_label(drawn, [f"{value:,.{0 if value >= 100 else 1}f}" for value in bars.values()], padding=3, size=9)
+    axes.set_title(title, loc="left", size=10, weight="bold")
+    axes.set_xlim(0, max(bars.values()) * 1.1)
     axes.set_xticks([])
     axes.tick_params(left=False, labelsize=9)
     for spine in axes.spines.values():
@@ -65,6 +60,6 @@ def _draw_panel(axes: Axes, panel: _Panel, rows: list[Speed]) -> None:
 
 
 def _colour(contender: str) -> str:
-    if contender in OURS:
+    if contender in names.OURS:
         return _OUR_COLOUR
-    return _LIBRARY_COLOUR if contender in IN_PROCESS else _SERVER_COLOUR
+    return _SERVER_COLOUR if names.has_http(contender) else _LIBRARY_COLOUR

@@ -1,21 +1,22 @@
-"""The load generator. It shares the CPUs with the servers, so it only moves bytes while the clock runs."""
+"""The load generator. It shares the CPUs with the servers, so while the clock runs one thread only moves bytes."""
 
 import gc
 import json
+import selectors
+import socket
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException
 from typing import Any
+
+import httptools
 
 from .errors import BenchmarkError
 
 HOST = "127.0.0.1"
 TIME_LIMIT_SECONDS = 300
-_HEADERS = {"Content-Type": "application/json"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,33 @@ class Reply:
         return self.received - self.sent
 
 
+class _Client:
+    """One connection, and the request that it is waiting on. The parser calls the ``on_`` methods."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._parser = httptools.HttpResponseParser(self)
+
+    def send(self, index: int, request: bytes) -> None:
+        self.index, self.body, self.received, self.sent = index, bytearray(), 0.0, time.perf_counter()
+        self._connection.sendall(request)
+
+    def read(self) -> bool:
+        """Take what has arrived, and say whether the reply is whole."""
+        if not (content := self._connection.recv(2**18)):
+            raise ConnectionError("the server hung up")
+        self._parser.feed_data(content)
+        if self.received and (status := self._parser.get_status_code()) != 200:
+            raise BenchmarkError(f"answered {status}: {bytes(self.body[:300])!r}")
+        return bool(self.received)
+
+    def on_body(self, part: bytes) -> None:
+        self.body += part
+
+    def on_message_complete(self) -> None:
+        self.received = time.perf_counter()
+
+
 def post_all(
     port: int, path: str, bodies: Sequence[object], clients: int = 1, stop: threading.Event | None = None
 ) -> list[Reply]:
@@ -36,43 +64,38 @@ def post_all(
 
     Each client keeps one connection, and sends its next request as soon as its last is answered.
     """
-    waiting = iter(list(enumerate(json.dumps(body).encode() for body in bodies)))
-    answered: dict[int, tuple[bytes, float, float]] = {}
-    halt = stop or threading.Event()
-    together = threading.Barrier(clients)
-    deadline = time.perf_counter() + TIME_LIMIT_SECONDS
-
-    def client() -> None:
-        together.wait()
-        try:
-            with closing(HTTPConnection(HOST, port, timeout=TIME_LIMIT_SECONDS)) as connection:
-                connection.connect()
-                for index, body in waiting:
-                    sent = time.perf_counter()
-                    if sent > deadline:
-                        raise TimeoutError(f"the pass took over {TIME_LIMIT_SECONDS} seconds")
-                    answered[index] = (_post(connection, path, body), sent, time.perf_counter())
-                    if halt.is_set():
-                        return
-        except BaseException:
-            halt.set()
-            raise
-
+    head = f"POST {path} HTTP/1.1\r\nHost: {HOST}:{port}\r\nContent-Type: application/json\r\n".encode()
+    encoded = (json.dumps(body).encode() for body in bodies)
+    requests = [b"%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body) for body in encoded]
     # With torch imported, one full collection takes longer than a request does.
     gc.freeze()
     try:
-        with ThreadPoolExecutor(clients) as pool:
-            for future in [pool.submit(client) for _ in range(clients)]:
-                future.result()
-        return [Reply(json.loads(raw), sent, end) for _, (raw, sent, end) in sorted(answered.items())]
-    except (OSError, HTTPException, ValueError) as error:
+        answered = _exchange(port, requests, clients, stop or threading.Event())
+        return [Reply(json.loads(raw), sent, received) for _, raw, sent, received in sorted(answered)]
+    except (OSError, ValueError, httptools.HttpParserError) as error:
         raise BenchmarkError(f"POST {path} failed: {error!r}") from error
 
 
-def _post(connection: HTTPConnection, path: str, body: bytes) -> bytes:
-    connection.request("POST", path, body, _HEADERS)
-    response = connection.getresponse()
-    raw = response.read()
-    if response.status != 200:
-        raise BenchmarkError(f"POST {path} answered {response.status}: {raw[:300]!r}")
-    return raw
+def _exchange(
+    port: int, requests: list[bytes], clients: int, stop: threading.Event
+) -> list[tuple[int, bytearray, float, float]]:
+    answered, waiting = [], enumerate(requests)
+    deadline = time.perf_counter() + TIME_LIMIT_SECONDS
+    with ExitStack() as stack, selectors.DefaultSelector() as selector:
+        for _ in requests[:clients]:
+            connection = stack.enter_context(socket.create_connection((HOST, port), TIME_LIMIT_SECONDS))
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            selector.register(connection, selectors.EVENT_READ, _Client(connection))
+        for key in selector.get_map().values():
+            key.data.send(*next(waiting))
+        while selector.get_map():
+            if (left := deadline - time.perf_counter()) <= 0:
+                raise TimeoutError(f"the turn took over {TIME_LIMIT_SECONDS} seconds")
+            for key, _ in selector.select(left):
+                if (client := key.data).read():
+                    answered.append((client.index, client.body, client.sent, client.received))
+                    if not stop.is_set() and (following := next(waiting, None)):
+                        client.send(*following)
+                    else:
+                        selector.unregister(key.fileobj)
+    return answered

@@ -1,46 +1,47 @@
-"""Writes a run's results as Markdown and as JSON."""
+"""Results as Markdown, for the terminal and for the manual's page."""
 
-import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, get_type_hints
 
-from .results import Column, Results
+from .names import SUITES
+from .results import Column, Findings, Results
 from .targets import Target, judge
 
-_QUICK_WARNING = "**A quick run proves that the benchmark works. It has too few requests to quote.**"
+_TITLES = {"qa": "Question answering", "nli-agreement": "Agreement on pairs", "cosine": "Agreement of embeddings"}
+_TITLES |= {"mixed": "Predictions beside slow requests", "entities": "Entity linking"}
+_WIDEST_SPREAD = 0.07
 
 
-def to_json(results: Results) -> str:
-    targets = [
-        {"work": t.work, "measured": t.measured, "bound": t.bound, "goal": t.goal, "verdict": t.verdict}
-        for t in judge(results)
+def for_terminal(results: Results, kind: str) -> str:
+    unsteady = [
+        f"{name}, {row.contender}"
+        for name, findings in results.items()
+        for row in findings.rows
+        if max(getattr(row, field, None) or 0 for field in ("spread", "loaded_spread")) > _WIDEST_SPREAD
     ]
-    return json.dumps({**asdict(results), "targets": targets}, indent=2) + "\n"
+    parts = [suites(results, "##")]
+    if unsteady:
+        parts.append(f"## Too unsteady for two runs to agree within a tenth\n\n{_bullets(unsteady)}")
+    if targets := judge(results, kind):
+        parts.append(f"## Targets\n\n{_targets_table(targets)}")
+    return "\n\n".join(parts) + "\n"
 
 
-def to_markdown(results: Results) -> str:
-    sections = {
-        "Problems": _bullets(results.problems),
-        "Speed": _table_of(results.speeds),
-        "The machine's matrix-product limit": _table_of(results.limits),
-        "Start-up and memory": _table_of(results.footprints),
-        "Labels against transformers in fp32": _table_of(results.agreements),
-        "Embeddings against sentence-transformers in fp32": _table_of(results.closenesses),
-        "Batch effect: the largest change from a text's answer alone": _table_of(results.batch_effects),
-        "Insight speed": _table_of(results.insight_speeds),
-        "Insights against Captum at 200 steps": _table_of(results.insight_qualities),
-        "Predictions beside non-stop insights": _table_of(results.mixed),
-        "A worker's memory through a long insight": _table_of(results.memory),
-        "Ten times the texts": _table_of(results.scalings),
-        "infinity's engines, as tried when it was set up": _table_of(results.trials),
-        "Targets": _targets_table(judge(results)),
-    }
-    parts = ["# Benchmark", _QUICK_WARNING if results.quick else ""]
-    parts.append(_bullets([f"{name}: {value}" for name, value in results.setting.items()]))
-    parts += [f"## {title}\n\n{body}" for title, body in sections.items() if body]
-    return "\n\n".join(part for part in parts if part) + "\n"
+def suites(results: Results, level: str) -> str:
+    """A section for each suite. The machine is named again only where it differs from the suite's before."""
+    parts, machine = [], None
+    for name in (name for name in SUITES if name in results):
+        findings = results[name]
+        if findings.machine != machine:
+            parts.append(f"Measured on {_plain(machine := findings.machine)}.")
+        parts += [f"{level} {_TITLES.get(name, name.replace('-', ' ').capitalize())}", *_section(findings)]
+    return "\n\n".join(part for part in parts if part)
+
+
+def _section(findings: Findings) -> list[str]:
+    skipped = [f"Not measured: {subject}: {reason}" for subject, reason in findings.skipped.items()]
+    return ["\n".join(map(_plain, findings.notes)), *map(_table_of, findings.tables()), _bullets(skipped)]
 
 
 def _targets_table(targets: Sequence[Target]) -> str:
@@ -56,22 +57,19 @@ def _targets_table(targets: Sequence[Target]) -> str:
     return _table(["Target", "Measured", "Goal", "Verdict"], ["---", "--:", "---", "---"], rows)
 
 
-def _table_of(records: Sequence[Any]) -> str:
-    if not records:
-        return ""
-    hints = get_type_hints(type(records[0]), include_extras=True)
-    columns: dict[str, Column] = {name: hint.__metadata__[0] for name, hint in hints.items()}
+def _table_of(rows: Sequence[Any]) -> str:
+    hints = get_type_hints(type(rows[0]), include_extras=True)
+    used = [name for name in hints if any(getattr(row, name) is not None for row in rows)]
+    columns: dict[str, Column] = {name: hints[name].__metadata__[0] for name in used}
     return _table(
         [column.heading for column in columns.values()],
-        ["--:" if column.format else "---" for column in columns.values()],
-        [[_cell(getattr(record, name), column) for name, column in columns.items()] for record in records],
+        ["--:" if column.style else "---" for column in columns.values()],
+        [[_cell(getattr(row, name), column) for name, column in columns.items()] for row in rows],
     )
 
 
 def _cell(value: object, column: Column) -> str:
-    if value is None:
-        return ""
-    return "0" if value == 0 and column.format.endswith("e") else _plain(format(value, column.format))
+    return "" if value is None else _plain((column.style or "{}").format(value))
 
 
 def _table(headings: list[str], alignments: list[str], rows: list[list[str]]) -> str:

@@ -1,159 +1,186 @@
-"""What a run found. Each class is one table of the report, and each field one of its columns."""
+"""What a run found, and the files that keep it. Each row class is one table, and each field one of its columns."""
 
-from dataclasses import dataclass, field, replace
-from typing import Annotated
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
-FORMAT_VERSION = 1
+from .errors import BenchmarkError
+from .machine import KINDS
+from .names import SUITES
+
+FORMAT = 1
+MEASURED = Path(__file__).with_name("measured")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Column:
     heading: str
-    format: str = ""
+    style: str = ""
+    """How a number is written. A column of text has none."""
 
 
-WorkloadName = Annotated[str, Column("Workload")]
-ContenderName = Annotated[str, Column("Contender")]
-TextCount = Annotated[int, Column("Texts", ",")]
+Name = Annotated[str, Column("Contender")]
+Count = Annotated[int, Column("Texts", "{:,}")]
+Spread = Annotated[float | None, Column("Spread", "±{:.0%}")]
+Figure = float | None
 
 
 @dataclass(frozen=True)
 class Speed:
-    workload: WorkloadName
-    clients: Annotated[int, Column("Clients", "d")]
-    contender: ContenderName
-    requests: Annotated[int, Column("Requests", ",")]
-    mean_tokens: Annotated[float, Column("Tokens a text", ".1f")]
-    p50_ms: Annotated[float, Column("p50, ms", ",.1f")]
-    p99_ms: Annotated[float, Column("p99, ms", ",.1f")]
-    texts_per_second: Annotated[float, Column("Texts/s", ",.1f")]
-    slowest_pass: Annotated[float, Column("Slowest pass", ",.1f")]
-    fastest_pass: Annotated[float, Column("Fastest pass", ",.1f")]
-    precision: Annotated[str, Column("Precision")]
-    giga_operations: Annotated[float, Column("GOP/s", ".0f")]
-    limit_share: Annotated[float | None, Column("Share of limit", ".0%")] = None
-
-
-@dataclass(frozen=True)
-class Limit:
-    precision: Annotated[str, Column("Precision")]
-    library: Annotated[str, Column("Fastest library")]
-    shape: Annotated[str, Column("Shape")]
-    giga_operations: Annotated[float, Column("GOP/s", ".0f")]
-
-
-@dataclass(frozen=True)
-class Footprint:
-    workload: WorkloadName
-    contender: ContenderName
-    startup_seconds: Annotated[float, Column("Start-up, s", ".1f")]
-    rss_mb: Annotated[float, Column("Worker RSS, MB", ",.0f")]
-    peak_mb: Annotated[float, Column("Worker peak, MB", ",.0f")]
+    contender: Name
+    p50_ms: Annotated[Figure, Column("1 client: p50, ms", "{:,.4g}")] = None
+    p99_ms: Annotated[Figure, Column("p99", "{:,.0f}")] = None
+    rate: Annotated[Figure, Column("Texts/s", "{:,.4g}")] = None
+    spread: Spread = None
+    loaded_p50_ms: Annotated[Figure, Column("Loaded: p50, ms", "{:,.0f}")] = None
+    loaded_p99_ms: Annotated[Figure, Column("p99", "{:,.0f}")] = None
+    loaded_rate: Annotated[Figure, Column("Loaded: texts/s", "{:,.4g}")] = None
+    loaded_spread: Spread = None
+    limit_share: Annotated[Figure, Column("Share of limit", "{:.0%}")] = None
+    worker_mb: Annotated[Figure, Column("Worker, MB", "{:,.0f}")] = None
+    startup_seconds: Annotated[Figure, Column("Start, s", "{:.0f}")] = None
 
 
 @dataclass(frozen=True)
 class Agreement:
-    contender: ContenderName
-    texts: TextCount
-    same_label: Annotated[float, Column("Same label", ".2%")]
-    mean_drift: Annotated[float, Column("Mean drift", ".1e")]
-    largest_drift: Annotated[float, Column("Largest drift", ".1e")]
-    accuracy: Annotated[float | None, Column("Accuracy", ".2%")]
+    contender: Name
+    same_label: Annotated[Figure, Column("Same label", "{:.2%}")] = None
+    accuracy: Annotated[Figure, Column("Accuracy", "{:.2%}")] = None
+    mean_drift: Annotated[Figure, Column("Mean drift", "{:.1g}")] = None
+    largest_drift: Annotated[Figure, Column("Largest drift", "{:.2g}")] = None
+    mean_cosine: Annotated[Figure, Column("Mean cosine", "{:.4f}")] = None
+    lowest_cosine: Annotated[Figure, Column("Lowest cosine", "{:.4f}")] = None
+    batch_effect: Annotated[Figure, Column("Batch effect", "{:.1g}")] = None
 
 
 @dataclass(frozen=True)
-class Closeness:
-    contender: ContenderName
-    texts: TextCount
-    mean_cosine: Annotated[float, Column("Mean cosine", ".5f")]
-    lowest_cosine: Annotated[float, Column("Lowest cosine", ".5f")]
-
-
-@dataclass(frozen=True)
-class BatchEffect:
-    workload: WorkloadName
-    contender: ContenderName
-    texts: TextCount
-    across_requests: Annotated[float, Column("Beside other requests", ".0e")]
-    within_request: Annotated[float, Column("Inside one request", ".0e")]
-
-
-@dataclass(frozen=True)
-class InsightQuality:
-    contender: ContenderName
-    texts: TextCount
-    mean_steps: Annotated[float, Column("Mean steps", ".1f")]
-    close_share: Annotated[float, Column("Cosine of 0.99 or more", ".1%")]
-    lowest_cosine: Annotated[float, Column("Lowest cosine", ".4f")]
-
-
-@dataclass(frozen=True)
-class InsightSpeed:
-    texts: TextCount
-    our_ms: Annotated[float, Column("roundserve, mean ms", ",.0f")]
-    captum_ms: Annotated[float, Column("Captum at 50 steps, mean ms", ",.0f")]
+class Insight:
+    length: Annotated[str, Column("Length")]
+    contender: Name
+    method: Annotated[str, Column("Method")]
+    texts: Count
+    mean_ms: Annotated[Figure, Column("Mean, ms", "{:,.0f}")] = None
+    times_captum: Annotated[Figure, Column("Speed to Captum's", "{:.1f}×")] = None
+    mean_steps: Annotated[Figure, Column("Mean steps", "{:.0f}")] = None
+    lowest_cosine: Annotated[Figure, Column("Lowest cosine to 200 steps", "{:.4f}")] = None
+    comprehensiveness: Annotated[Figure, Column("Comprehensiveness", "{:.3f}")] = None
 
 
 @dataclass(frozen=True)
 class Mixed:
-    predictions: Annotated[int, Column("Predictions beside insights", ",")]
-    idle_p50_ms: Annotated[float, Column("Idle p50, ms", ",.1f")]
-    busy_p50_ms: Annotated[float, Column("Busy p50, ms", ",.1f")]
-    busy_p99_ms: Annotated[float, Column("Busy p99, ms", ",.1f")]
-    idle_insight_ms: Annotated[float, Column("Idle insight, mean ms", ",.0f")]
-    busy_insight_ms: Annotated[float, Column("Busy insight, mean ms", ",.0f")]
+    contender: Name
+    beside: Annotated[str, Column("Beside")]
+    idle_p50_ms: Annotated[Figure, Column("Idle p50, ms", "{:,.4g}")] = None
+    p50_ratio: Annotated[Figure, Column("p50 to idle p50", "{:.1f}×")] = None
+    p99_ratio: Annotated[Figure, Column("p99 to idle p50", "{:.1f}×")] = None
+    slowest_ms: Annotated[Figure, Column("Slowest, ms", "{:,.0f}")] = None
+    slow_seconds: Annotated[Figure, Column("A slow request, s", "{:,.2f}")] = None
+    slow_ratio: Annotated[Figure, Column("Its time to idle", "{:.1f}×")] = None
 
 
 @dataclass(frozen=True)
 class Memory:
-    predicting_rss_mb: Annotated[float, Column("Predicting, RSS MB", ",.0f")]
-    predicting_peak_mb: Annotated[float, Column("Predicting, peak MB", ",.0f")]
-    insight_tokens: Annotated[int, Column("Insight, tokens", "d")]
-    insight_seconds: Annotated[float, Column("Insight, s", ".1f")]
-    insight_peak_mb: Annotated[float, Column("Insight, peak MB", ",.0f")]
+    contender: Name
+    resident_mb: Annotated[Figure, Column("Resident, MB", "{:,.0f}")] = None
+    predicting_mb: Annotated[Figure, Column("Peak while predicting", "{:,.0f}")] = None
+    since_start_mb: Annotated[Figure, Column("Peak since its start, MB", "{:,.0f}")] = None
+    insight_mb: Annotated[Figure, Column("Peak in a 512-token insight", "{:,.0f}")] = None
 
 
 @dataclass(frozen=True)
-class Scaling:
-    workload: WorkloadName
-    texts: TextCount
-    small_ms: Annotated[float, Column("One request, ms", ",.0f")]
-    large_ms: Annotated[float, Column("Ten times the texts, ms", ",.0f")]
+class Answers:
+    contender: Name
+    exact: Annotated[float, Column("Exact match", "{:.2%}")]
+    f1: Annotated[float, Column("F1", "{:.2%}")]
+    mean_ms: Annotated[Figure, Column("A question, ms", "{:.0f}")] = None
+    times_eager: Annotated[Figure, Column("Speed to eager's", "{:.2f}×")] = None
 
 
 @dataclass(frozen=True)
-class Trial:
-    workload: WorkloadName
-    contender: ContenderName
-    clients: Annotated[int | None, Column("Clients", "d")]
-    texts_per_second: Annotated[float | None, Column("Texts/s", ",.1f")]
-    outcome: Annotated[str, Column("Outcome")]
+class Links:
+    articles: Annotated[str, Column("Articles")]
+    gold: Annotated[int, Column("Gold mentions", "{:,}")]
+    precision: Annotated[float, Column("Precision", "{:.2f}")]
+    recall: Annotated[float, Column("Recall", "{:.2f}")]
+    f1: Annotated[float, Column("F1", "{:.2f}")]
+    mean_seconds: Annotated[Figure, Column("An article, s", "{:.1f}")] = None
+
+
+@dataclass(frozen=True)
+class Search:
+    documents: Annotated[int, Column("Documents", "{:,}")]
+    precision: Annotated[str, Column("Index")]
+    megabytes: Annotated[float, Column("Vectors, MB", "{:,.0f}")]
+    one_ms: Annotated[float, Column("Search for a name, ms", "{:,.0f}")]
+    many_ms: Annotated[float, Column("For 32 names", "{:,.0f}")]
+
+
+@dataclass(frozen=True)
+class Duration:
+    what: Annotated[str, Column("What")]
+    seconds: Annotated[float, Column("Seconds", "{:.2f}")]
+    ratio: Annotated[Figure, Column("To the first", "{:.1f}×")] = None
+
+
+_TABLES = {kind.__name__: kind for kind in (Speed, Agreement, Insight, Mixed, Memory, Answers, Links, Search, Duration)}
 
 
 @dataclass
-class Results:
-    version: int = FORMAT_VERSION
-    quick: bool = False
-    setting: dict[str, str] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
-    speeds: list[Speed] = field(default_factory=list)
-    limits: list[Limit] = field(default_factory=list)
-    footprints: list[Footprint] = field(default_factory=list)
-    agreements: list[Agreement] = field(default_factory=list)
-    closenesses: list[Closeness] = field(default_factory=list)
-    batch_effects: list[BatchEffect] = field(default_factory=list)
-    insight_speeds: list[InsightSpeed] = field(default_factory=list)
-    insight_qualities: list[InsightQuality] = field(default_factory=list)
-    mixed: list[Mixed] = field(default_factory=list)
-    memory: list[Memory] = field(default_factory=list)
-    scalings: list[Scaling] = field(default_factory=list)
-    trials: list[Trial] = field(default_factory=list)
+class Findings:
+    """One suite's. They come from one run, so their ratios can be trusted."""
 
-    def raise_limits(self, measured: list[Limit]) -> None:
-        """Keep the best rate ever seen, since a slow spell must not lower the bar, and restate the shares."""
-        ascending = sorted(self.limits + measured, key=lambda limit: limit.giga_operations)
-        best = {limit.precision: limit for limit in ascending}
-        self.limits = [best[precision] for precision in sorted(best)]
-        self.speeds = [
-            replace(row, limit_share=row.giga_operations / best[row.precision].giga_operations) for row in self.speeds
-        ]
+    machine: str = ""
+    notes: list[str] = field(default_factory=list)
+    rows: list[Any] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why each of these was not measured."""
+
+    def of(self, kind: type[T]) -> list[T]:
+        return [row for row in self.rows if isinstance(row, kind)]
+
+    def tables(self) -> list[list[Any]]:
+        return [rows for kind in _TABLES.values() if (rows := self.of(kind))]
+
+
+Results = dict[str, Findings]
+
+
+def load(path: Path) -> Results:
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        if stored["format"] != FORMAT:
+            raise BenchmarkError(f"{path} has format {stored['format']}, and this benchmark reads format {FORMAT}")
+        return {
+            name: Findings(**{**suite, "rows": [_TABLES[row.pop("table")](**row) for row in suite["rows"]]})
+            for name, suite in stored["suites"].items()
+        }
+    except (ValueError, LookupError, TypeError) as error:
+        raise BenchmarkError(f"{path} is not a file of results: {error!r}") from error
+
+
+def load_all(folder: Path = MEASURED) -> dict[str, Results]:
+    return {kind: load(path) for kind in KINDS if (path := folder / f"{kind}.json").exists()}
+
+
+def save(path: Path, results: Mapping[str, Findings]) -> None:
+    suites = {
+        name: {**vars(results[name]), "rows": [_stored(row) for row in results[name].rows]}
+        for name in SUITES
+        if name in results
+    }
+    path.write_text(json.dumps({"format": FORMAT, "suites": suites}, indent=1, ensure_ascii=False) + "\n", "utf-8")
+
+
+def update(path: Path, results: Results) -> None:
+    """Replace the suites that `results` has rows for, and leave the file's others as they are."""
+    save(path, (load(path) if path.exists() else {}) | {name: each for name, each in results.items() if each.rows})
+
+
+def _stored(row: Any) -> dict[str, Any]:
+    values = {name: value for name, value in asdict(row).items() if value is not None}
+    rounded = {name: float(f"{value:.6g}") for name, value in values.items() if isinstance(value, float)}
+    return {"table": type(row).__name__, **values, **rounded}

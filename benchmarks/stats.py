@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean, stdev
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Pass:
+class Turn:
     """One contender's timed turn. `answers` has a row for each of `texts`; times are in seconds."""
 
     texts: list[str]
@@ -25,13 +26,19 @@ def percentile(values: Sequence[float], percent: float) -> float:
     return sorted(values)[max(0, math.ceil(len(values) * percent / 100) - 1)]
 
 
-def latency_ms(passes: Sequence[Pass], percent: float) -> float:
-    return 1000 * percentile([latency for turn in passes for latency in turn.latencies], percent)
+def latency_ms(turns: Sequence[Turn], percent: float) -> float:
+    return 1000 * percentile([latency for turn in turns for latency in turn.latencies], percent)
 
 
-def throughput(passes: Sequence[Pass]) -> float:
-    """All texts over all the time. A mean of the passes' rates would flatter an uneven contender."""
-    return sum(len(turn.texts) for turn in passes) / sum(turn.seconds for turn in passes)
+def throughput(turns: Sequence[Turn]) -> float:
+    """All texts over all the time. A mean of the turns' rates would flatter an uneven contender."""
+    return sum(len(turn.texts) for turn in turns) / sum(turn.seconds for turn in turns)
+
+
+def spread_of(turns: Sequence[Turn]) -> float | None:
+    """Two standard errors of the turns' mean rate, as a share of it. Under 7%, two runs should agree within a tenth."""
+    rates = [throughput([turn]) for turn in turns]
+    return 2 * stdev(rates) / math.sqrt(len(rates)) / fmean(rates) if len(rates) > 1 else None
 
 
 def cosines(left: Array, right: Array) -> Array:

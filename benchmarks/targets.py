@@ -1,11 +1,28 @@
-"""The project's speed targets, and how a run's results stand against them."""
+"""The project's speed targets, and how a run stands against them. Only the terminal shows these."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from .names import FASTAPI, FP32, INFINITY, INT8, PADDED
-from .results import Results, Speed
+from . import names
+from .names import FASTAPI, IN_PROCESS, TORCHSERVE, ours
+from .results import Findings, Results
+
+INTEGRATED_GRADIENTS, OCCLUSION = "integrated gradients", "occlusion"
+SHORT, LONG = "short", "500 tokens"
+BESIDE_INSIGHTS, BESIDE_LARGE = "insights", "100,000-token requests"
+# Which variant, on what work, by which field of `Speed`, and the goals without and with VNNI.
+_TO_PEER_SERVERS: dict[str, list[tuple[str, str, str, float, float]]] = {
+    "classification": [
+        ("fp32", "32 clients", "loaded_rate", 1.7, 2.4),
+        ("int8-checked", "32 clients", "loaded_rate", 2.5, 5.5),
+        ("int8-checked", "p50 of 1 client", "p50_ms", 0.6, 0.35),
+        ("bf16", "32 clients", "loaded_rate", 3.5, 3.5),
+    ],
+    "embeddings": [("int8", "64 embeddings a request", "rate", 2, 3.3)],
+}
+_SHARE_OF_OWN_RATE = {TORCHSERVE: 0.8, FASTAPI: 0.85}
+_LOWEST_COSINE = 0.998
 
 
 @dataclass(frozen=True)
@@ -24,110 +41,98 @@ class Target:
         return "met" if met else "missed"
 
 
-def judge(results: Results) -> list[Target]:
-    return [
-        *_classification(results),
-        *_embeddings(results),
-        *_insights(results),
-        *_mixed(results),
-        *_growth(results),
-        *_fastapi(results),
-    ]
+def judge(results: Results, kind: str) -> list[Target]:
+    """The targets of the suites that ran, for that kind of CPU."""
+    precisions = [each for each in names.PRECISIONS if each != "bf16" or kind == "vnni-bf16"]
+    judges: dict[str, Callable[[Findings], Iterable[Target]]] = {
+        "classification": lambda found: [
+            *_to_peer_servers(found, "classification", kind, precisions),
+            *_to_libraries(found, precisions),
+        ],
+        "embeddings": lambda found: _to_peer_servers(found, "embeddings", kind, precisions),
+        "agreement": lambda found: [_labels(found, "SST-2", 1), *_batch_effects(found, "sentences", precisions)],
+        "nli-agreement": lambda found: [_labels(found, "SNLI", 0.999), *_batch_effects(found, "pairs", precisions)],
+        "cosine": lambda found: _batch_effects(found, "embeddings", [p for p in precisions if p != "int8-checked"]),
+        "insights": _insights,
+        "mixed": _mixed,
+        "memory": lambda found: _memory(found, precisions),
+    }
+    return [target for suite, targets in judges.items() if suite in results for target in targets(results[suite])]
 
 
-def _classification(results: Results) -> list[Target]:
-    def times(ours: str, theirs: str) -> float | None:
-        return _times_faster(results, "classification", 32, ours, theirs)
-
-    def p50(contender: str) -> float | None:
-        return min((row.p50_ms for row in _speeds(results, "classification", 1, contender)), default=None)
-
-    same_label = _first(row.same_label for row in results.agreements if row.contender == INT8)
-    return [
-        Target("fp32, 32 clients: throughput to the padded handler's", times(FP32, PADDED), "at least", 20),
-        Target("fp32, 32 clients: throughput to infinity's", times(FP32, INFINITY), "at least", 1.8),
-        Target("fp32, 1 client: p50 to infinity's", _ratio(p50(FP32), p50(INFINITY)), "at most", 0.45),
-        Target("int8, 32 clients: throughput to the padded handler's", times(INT8, PADDED), "at least", 40),
-        Target("int8, 32 clients: throughput to infinity's", times(INT8, INFINITY), "at least", 3.3),
-        Target("int8: the same label as fp32", same_label, "at least", 0.99, "{:.2%}"),
-    ]
+def _to_peer_servers(found: Findings, suite: str, kind: str, precisions: list[str]) -> Iterator[Target]:
+    peers = [row.contender for row in found.rows if row.contender not in names.OURS and names.has_http(row.contender)]
+    for variant, work, field, *goals in _TO_PEER_SERVERS[suite]:
+        is_time = field.endswith("_ms")
+        best = (min if is_time else max)(_figures(found, field, peers), default=None)
+        for name in names.each_of_ours([variant], [TORCHSERVE, FASTAPI]) if variant in precisions else []:
+            ratio, goal = _ratio(_figure(found, field, name), best), goals[kind.startswith("vnni")]
+            yield Target(f"{name}, {work}: to the best peer server", ratio, "at most" if is_time else "at least", goal)
 
 
-def _embeddings(results: Results) -> list[Target]:
-    fp32, int8 = (_times_faster(results, "embeddings", 1, ours, INFINITY) for ours in (FP32, INT8))
-    cosine = _first(row.mean_cosine for row in results.closenesses if row.contender == INT8)
-    return [
-        Target("fp32 embeddings, 64 a request: throughput to infinity's", fp32, "at least", 1.3),
-        Target("int8 embeddings, 64 a request: throughput to infinity's", int8, "at least", 2.5),
-        Target("int8 embeddings: mean cosine to fp32", cosine, "at least", 0.995, "{:.4f}"),
-    ]
+def _to_libraries(found: Findings, precisions: list[str]) -> Iterator[Target]:
+    for variant in precisions:
+        own = _figure(found, "loaded_rate", ours(variant, IN_PROCESS))
+        alike = [name for name in names.LIBRARIES if names.arithmetic(name) == names.arithmetic(variant)]
+        best = max(_figures(found, "loaded_rate", alike), default=None)
+        for host, share in _SHARE_OF_OWN_RATE.items():
+            name = ours(variant, host)
+            rate = _figure(found, "loaded_rate", name)
+            yield Target(f"{name}, 32 clients: share of its own rate", _ratio(rate, own), "at least", share, "{:.0%}")
+            yield Target(f"{name}, 32 clients: to the best library of its precision", _ratio(rate, best), "at least", 1)
 
 
-def _insights(results: Results) -> list[Target]:
-    speed = _first(row.captum_ms / row.our_ms for row in results.insight_speeds)
-    ours = [row for row in results.insight_qualities if row.contender == FP32]
-    close, lowest = _first(row.close_share for row in ours), _first(row.lowest_cosine for row in ours)
-    return [
-        Target("insights: speed to plain Captum's at 50 steps", speed, "at least", 2),
-        Target("insights: texts with a cosine of 0.99 to 200 steps", close, "at least", 0.95, "{:.1%}"),
-        Target("insights: lowest cosine to 200 steps", lowest, "at least", 0.95, "{:.4f}"),
-    ]
+def _labels(found: Findings, data: str, goal: float) -> Target:
+    same = _figure(found, "same_label", ours("int8-checked"))
+    return Target(f"int8-checked: fp32's label on {data}", same, "at least", goal, "{:.2%}")
 
 
-def _mixed(results: Results) -> list[Target]:
-    p50 = _first(row.busy_p50_ms / row.idle_p50_ms for row in results.mixed)
-    p99 = _first(row.busy_p99_ms / row.idle_p50_ms for row in results.mixed)
-    insights = _first(row.busy_insight_ms / row.idle_insight_ms for row in results.mixed)
-    return [
-        Target("predictions beside insights: p50 to idle p50", p50, "at most", 3),
-        Target("predictions beside insights: p99 to idle p50", p99, "at most", 10),
-        Target("insights beside predictions: time to idle time", insights, "at most", 4),
-    ]
+def _batch_effects(found: Findings, work: str, precisions: list[str]) -> Iterator[Target]:
+    for variant in precisions:
+        effect = _figure(found, "batch_effect", ours(variant))
+        yield Target(f"{variant}: batch effect on {work}", effect, "at most", 1e-5, "{:.1g}")
 
 
-def _growth(results: Results) -> list[Target]:
-    predicting = _first(row.predicting_peak_mb for row in results.memory)
-    insight = _first(row.insight_peak_mb for row in results.memory if row.insight_tokens == 512)
-    scaling = max((row.large_ms / row.small_ms for row in results.scalings), default=None)
-    return [
-        Target("worker's peak memory, only predicting", predicting, "at most", 750, "{:,.0f} MB"),
-        Target("worker's peak memory through a 512-token insight", insight, "at most", 2000, "{:,.0f} MB"),
-        Target("ten times the texts in a request: time, on the worse workload", scaling, "at most", 11),
-    ]
+def _insights(found: Findings) -> Iterator[Target]:
+    for name in dict.fromkeys([ours("fp32"), *(row.contender for row in found.rows if row.contender in names.OURS)]):
+
+        def figure(field: str, length: str, method: str, name: str = name) -> float | None:
+            return _figure(found, field, name, length=length, method=method)
+
+        for length in (SHORT, LONG):
+            speed, cosine = (figure(field, length, INTEGRATED_GRADIENTS) for field in ("times_captum", "lowest_cosine"))
+            if name == ours("fp32") or cosine is not None:
+                yield Target(f"{name}, {length}: integrated gradients to Captum's speed", speed, "at least", 4)
+                yield Target(f"{name}, {length}: cosine to 200 steps", cosine, "at least", _LOWEST_COSINE, "{:.4f}")
+        speed = figure("times_captum", SHORT, OCCLUSION)
+        falls = _ratio(*(figure("comprehensiveness", SHORT, method) for method in (OCCLUSION, INTEGRATED_GRADIENTS)))
+        yield Target(f"{name}: occlusion to Captum's speed", speed, "at least", 10)
+        yield Target(f"{name}: occlusion's comprehensiveness to integrated gradients'", falls, "at least", 1)
 
 
-def _fastapi(results: Results) -> list[Target]:
-    return [
-        Target(
-            f"FastAPI backend, {row.workload}, {row.clients} at once: throughput to TorchServe's",
-            _times_faster(results, row.workload, row.clients, FASTAPI, FP32),
-            "at least",
-            0.95,
+def _mixed(found: Findings) -> Iterator[Target]:
+    for name in names.each_of_ours(["fp32"], [TORCHSERVE, FASTAPI]):
+        for beside in (BESIDE_INSIGHTS, BESIDE_LARGE):
+            ratio = _figure(found, "p50_ratio", name, beside=beside)
+            yield Target(f"{name}: p50 beside {beside}, to idle", ratio, "at most", 2)
+
+
+def _memory(found: Findings, precisions: list[str]) -> Iterator[Target]:
+    for name in map(ours, precisions):
+        yield Target(
+            f"{name}: peak while predicting", _figure(found, "predicting_mb", name), "at most", 900, "{:.0f} MB"
         )
-        for row in results.speeds
-        if row.contender == FASTAPI
-    ]
 
 
-def _speeds(results: Results, workload: str, clients: int, contender: str) -> list[Speed]:
-    """A contender's rows. infinity may have one for each of several engines."""
-    return [
-        row
-        for row in results.speeds
-        if (row.workload, row.clients) == (workload, clients) and row.contender.startswith(contender)
-    ]
+def _figure(found: Findings, field: str, contender: str, **where: Any) -> float | None:
+    return next(_figures(found, field, [contender], **where), None)
 
 
-def _times_faster(results: Results, workload: str, clients: int, ours: str, theirs: str) -> float | None:
-    def best(name: str) -> float | None:
-        return max((row.texts_per_second for row in _speeds(results, workload, clients, name)), default=None)
-
-    return _ratio(best(ours), best(theirs))
+def _figures(found: Findings, field: str, contenders: list[str], **where: Any) -> Iterator[float]:
+    for row in found.rows:
+        if row.contender in contenders and where.items() <= vars(row).items() and getattr(row, field) is not None:
+            yield getattr(row, field)
 
 
 def _ratio(above: float | None, below: float | None) -> float | None:
-    return None if above is None or below is None else above / below
-
-
-def _first(values: Iterable[float]) -> float | None:
-    return next(iter(values), None)
+    return above / below if above is not None and below else None

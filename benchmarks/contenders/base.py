@@ -1,19 +1,18 @@
-"""What the suites need of a contender, whether it is a server or a library in this process."""
+"""What the suites need of a contender, whether it is a server or a library. Each has a process of its own."""
 
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..client import Reply, post_all
 from ..data import chunks
 from ..errors import BenchmarkError
-from ..processes import Server
-from ..stats import Array, Pass
+from ..processes import Program
+from ..stats import Array, Turn
 
 Requests = Sequence[Sequence[str]]
 
@@ -21,67 +20,63 @@ Requests = Sequence[Sequence[str]]
 @dataclass(kw_only=True)
 class Contender(ABC):
     name: str
-    precision: str = "fp32"
-    # A slow contender gets a share of the requests, or it would take most of the run.
-    request_share: float = 1
-
-    @abstractmethod
-    def run(self, requests: Requests, clients: int = 1) -> Pass:
-        """Answer the requests, each a list of texts, as sent by that many clients at once."""
-
-
-@dataclass(kw_only=True)
-class ServedRound(Contender):
-    server: Server
-    path: str
+    program: Program
     encode: Callable[[Sequence[str]], object]
     decode: Callable[[Any], Sequence[Sequence[float]]]
+    warm_up_requests: int = 0
+    """How many tiny requests its host needs before it runs at full speed."""
     startup_seconds: float = 0
 
-    def started(self) -> "ServedRound":
+    @abstractmethod
+    def run(self, requests: Requests, clients: int = 1) -> Turn:
+        """Answer the requests, each a list of texts, as sent by that many clients at once."""
+
+    def started(self, probe: Callable[[], object]) -> Self:
         """Wait for a first real answer: that, and no health check, is when start-up ends."""
         try:
-            self.startup_seconds = self.server.wait_for(self.probe)
+            self.startup_seconds = self.program.wait_for(probe)
         except BaseException:
-            self.server.stop()
+            self.program.close()
             raise
         return self
 
-    def probe(self) -> None:
-        self.run([["Is anybody there?"]])
-
-    def post(self, bodies: Sequence[object]) -> list[Reply]:
-        return post_all(self.server.port, self.path, bodies)
-
-    def run(self, requests: Requests, clients: int = 1, stop: threading.Event | None = None) -> Pass:
-        bodies = [self.encode(texts) for texts in requests]
-        replies = post_all(self.server.port, self.path, bodies, clients, stop)
+    def _answers(self, replies: Sequence[Any]) -> Array:
         try:
-            answers = np.array([row for reply in replies for row in self.decode(reply.body)], np.float64)
+            return np.array([row for reply in replies for row in self.decode(reply)], np.float64)
         except (LookupError, TypeError, ValueError) as error:
             raise BenchmarkError(f"gave a reply of the wrong shape: {error!r}") from error
-        return Pass(
+
+
+@dataclass(kw_only=True)
+class Served(Contender):
+    port: int
+    path: str
+
+    def post(self, bodies: Sequence[object], clients: int = 1, stop: threading.Event | None = None) -> list[Reply]:
+        return post_all(self.port, self.path, bodies, clients, stop)
+
+    def run(self, requests: Requests, clients: int = 1, stop: threading.Event | None = None) -> Turn:
+        replies = self.post([self.encode(texts) for texts in requests], clients, stop)
+        return Turn(
             texts=[text for texts in requests[: len(replies)] for text in texts],
-            answers=answers,
+            answers=self._answers([reply.body for reply in replies]),
             latencies=[reply.seconds for reply in replies],
             seconds=max(reply.received for reply in replies) - min(reply.sent for reply in replies),
         )
 
 
 @dataclass(kw_only=True)
-class InProcess(Contender):
-    answer: Callable[[Sequence[str]], Array]
+class Library(Contender):
+    """One of `runners/`, which times its own calls, so that the pipe to it costs nothing."""
 
-    def run(self, requests: Requests, clients: int = 1) -> Pass:
+    def run(self, requests: Requests, clients: int = 1) -> Turn:
         """One call takes a request from every client, as a server with no overhead would gather them."""
-        texts: list[str] = []
-        answers, latencies, seconds = [], [], 0.0
-        for waiting in chunks(requests, clients):
-            gathered = [text for request in waiting for text in request]
-            started = time.perf_counter()
-            answers.append(self.answer(gathered))
-            elapsed = time.perf_counter() - started
-            texts += gathered
-            latencies += [elapsed] * len(waiting)
-            seconds += elapsed
-        return Pass(texts, np.concatenate(answers), latencies, seconds)
+        rounds = chunks(requests, clients)
+        calls = [[text for request in waiting for text in request] for waiting in rounds]
+        replies, seconds = self.program.ask([self.encode(texts) for texts in calls])
+        return Turn(
+            texts=[text for texts in calls for text in texts],
+            answers=self._answers(replies),
+            latencies=[elapsed for waiting, elapsed in zip(rounds, seconds, strict=True) for _ in waiting],
+            seconds=sum(seconds),
+        )

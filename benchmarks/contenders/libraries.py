@@ -1,94 +1,65 @@
-"""The contenders that run in this process, with no HTTP to pay for."""
+"""The peers that are libraries, with no HTTP to pay for."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-import torch
-from captum.attr import LayerIntegratedGradients
+import shutil
+import sys
+from pathlib import Path
 
 from .. import names
-from ..data import chunks
 from ..errors import BenchmarkError
-from ..machine import cpus
-from ..processes import WORK, build_once, digest, say
-from ..stats import Array
-from ..workloads import Classification, Workload, save_array
-from .base import InProcess
+from ..processes import CACHE, CHECKOUT, WORK, Program, build_once, digest, run
+from ..workloads import Workload, download
+from .base import Library
+from .environments import QUIET, pins, python_of
 
-_CT2_BATCH_SIZE = 16
-REFERENCE_STEPS = 200
-
-
-def sentence_transformers(workload: Workload) -> InProcess:
-    return InProcess(name=names.SENTENCE_TRANSFORMERS, answer=workload.plain_answers)
+_ENVIRONMENT = {**QUIET, "PYTHONPATH": str(CHECKOUT)}
+# fastembed's own copy of the checkpoint is the same graph, under another account.
+_FASTEMBED_GRAPH = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 
 
-def plain_ctranslate2(name: str, workload: Workload) -> InProcess:
-    """CTranslate2's encoder on batches of like length, then the checkpoint's head or pooling in numpy."""
+def start(name: str, workload: Workload) -> Library:
+    python, precision, limit = Path(sys.executable), names.arithmetic(name), str(workload.max_tokens)
+    if name == names.SENTENCE_TRANSFORMERS:
+        runner, arguments = "sentence_transformers", [str(workload.folder)]
+    elif name == names.FASTEMBED:
+        python, runner = python_of("fastembed"), "fastembed"
+        arguments = [workload.checkpoint, str(_for_fastembed())]
+    elif name.startswith("openvino"):
+        python, runner = python_of("openvino"), "openvino"
+        arguments = [str(_for_openvino(workload, python)), precision, limit]
+    else:
+        runner, arguments = "ctranslate2", [str(_for_ctranslate2(workload)), precision, limit, str(workload.folder)]
+    command = [str(python), "-m", f"benchmarks.runners.{runner}", *arguments]
+    program = Program(f"{workload.task}-{name}", command, WORK, _ENVIRONMENT, piped=True)
+    library = Library(name=name, program=program, encode=list, decode=list)
+    return library.started(lambda: library.run([workload.texts[:1]]))
+
+
+def _for_fastembed() -> Path:
+    source, folder = download(*_FASTEMBED_GRAPH), CACHE / "fastembed" / "embed"
+
+    def gather() -> None:
+        for path in [source / _FASTEMBED_GRAPH[1], *source.glob("*.json")]:
+            shutil.copyfile(path, folder / path.name)
+
+    return build_once(folder, source.name, gather)
+
+
+def _for_openvino(workload: Workload, python: Path) -> Path:
+    folder, script = CACHE / "openvino" / workload.task, CHECKOUT / "benchmarks" / "runners" / "openvino_convert.py"
+    command = [str(python), "-m", f"benchmarks.runners.{script.stem}", str(workload.folder), str(folder)]
+    recipe = digest([workload.folder.name, pins("openvino").read_bytes(), script.read_bytes()])
+    return build_once(folder, recipe, lambda: run(command, env=_ENVIRONMENT))
+
+
+def _for_ctranslate2(workload: Workload) -> Path:
     try:
         import ctranslate2
     except ImportError as error:
         raise BenchmarkError('needs CTranslate2: pip install ".[ctranslate2]"') from error
+    folder = CACHE / "ctranslate2" / workload.task
 
-    folder = WORK / "ctranslate2" / workload.name
-    converter = ctranslate2.converters.TransformersConverter(str(workload.folder))
-    recipe = digest([workload.folder.name, ctranslate2.__version__])
-    build_once(folder, recipe, lambda: converter.convert(str(folder), force=True))
-    precision, compute_type = ("int8", "int8") if name == names.PLAIN_CT2_INT8 else ("fp32", "float32")
-    encoder = ctranslate2.Encoder(str(folder), compute_type=compute_type, intra_threads=len(cpus()))
-    finish = _Head(workload.model) if isinstance(workload, Classification) else _mean_pool
+    def convert() -> None:
+        ctranslate2.converters.TransformersConverter(str(workload.folder)).convert(str(folder), force=True)
+        workload.tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
 
-    def answer(texts: Sequence[str]) -> Array:
-        ids = workload.tokenizer(list(texts), truncation=True, max_length=workload.max_tokens)["input_ids"]
-        rows = {}
-        for batch in chunks(sorted(range(len(ids)), key=lambda index: len(ids[index])), _CT2_BATCH_SIZE):
-            states = np.array(encoder.forward_batch([ids[index] for index in batch]).last_hidden_state)
-            for index, state in zip(batch, states, strict=True):
-                rows[index] = finish(state[: len(ids[index])])
-        return np.array([rows[index] for index in range(len(ids))], np.float64)
-
-    return InProcess(name=name, precision=precision, answer=answer)
-
-
-class _Head:
-    """DistilBERT's classifier. einsum runs on one thread; a BLAS pool would fight CTranslate2's."""
-
-    def __init__(self, model: Any) -> None:
-        self._hidden, self._output = (
-            (layer.weight.detach().numpy(), layer.bias.detach().numpy())
-            for layer in (model.pre_classifier, model.classifier)
-        )
-
-    def __call__(self, states: Array) -> Array:
-        hidden = np.maximum(np.einsum("oi,i->o", self._hidden[0], states[0]) + self._hidden[1], 0)
-        odds = np.exp(np.einsum("oi,i->o", self._output[0], hidden) + self._output[1])
-        return np.asarray(odds / odds.sum())
-
-
-def _mean_pool(states: Array) -> Array:
-    mean = states.mean(axis=0)
-    return np.asarray(mean / np.linalg.norm(mean))
-
-
-def captum_importances(
-    workload: Classification, text: str, target: int, steps: int, steps_at_once: int | None = None
-) -> Array:
-    """Layer integrated gradients as Captum's tutorials write them: one importance for each token."""
-    model = workload.model
-    ids = torch.tensor([workload.token_ids(text)])
-    baseline = ids.clone()
-    baseline[0, 1:-1] = workload.tokenizer.pad_token_id
-    method = LayerIntegratedGradients(lambda batch: model(batch).logits, model.base_model.embeddings)
-    attributions = method.attribute(ids, baseline, target=target, n_steps=steps, internal_batch_size=steps_at_once)
-    return np.asarray(attributions[0].sum(-1).detach(), dtype=np.float64)
-
-
-def reference_importances(workload: Classification, text: str, target: int) -> Array:
-    """Captum's result at 200 steps, kept on disk because it takes seconds a text."""
-    key = digest([workload.folder.name, text, str(target), str(REFERENCE_STEPS)])
-    path = WORK / "references" / f"insight-{key}.npy"
-    if not path.exists():
-        say(f"computing a {REFERENCE_STEPS}-step reference for {workload.tokens[text]} tokens")
-        save_array(path, captum_importances(workload, text, target, REFERENCE_STEPS, steps_at_once=25))
-    return np.asarray(np.load(path))
+    return build_once(folder, digest([workload.folder.name, ctranslate2.__version__]), convert)

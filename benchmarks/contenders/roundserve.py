@@ -1,85 +1,95 @@
-"""roundserve from this checkout, driven only through its command line and its HTTP routes."""
+"""roundserve from this checkout: built and served through its command line, or opened with no host."""
 
 import json
-import shutil
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from .. import names
 from ..errors import BenchmarkError
-from ..processes import CHECKOUT, WORK, Server, build_once, digest, free_ports, run
-from ..workloads import Classification, Workload
-from .base import ServedRound
+from ..processes import CHECKOUT, WORK, Program, build_once, digest, free_ports, run
+from ..workloads import Workload
+from .base import Contender, Library, Served
+from .torchserve import JVM_WARM_UP_REQUESTS
 
 _COMMAND = (sys.executable, "-m", "shared")
-_ENVIRONMENT = {"PYTHONPATH": str(CHECKOUT), "ROUNDSERVE_SECRETS_FILE": str(WORK / "secrets.json")}
-_ROUNDS: dict[str, tuple[int, dict[str, str]]] = {
-    names.FP32: (1, {}),
-    names.FASTAPI: (1, {}),
-    names.INT8: (2, {"precision": "int8"}),
-    names.CT2_FP32: (3, {"save_mode": "ctranslate2"}),
-    names.CT2_INT8: (4, {"save_mode": "ctranslate2", "precision": "int8"}),
-}
+ENVIRONMENT = {"PYTHONPATH": str(CHECKOUT), "ROUNDSERVE_SECRETS_FILE": str(WORK / "secrets.json")}
+# These rooms run from the checkout, and neither make an archive nor go into one.
+_NO_PART_OF_ARCHIVES = {"evaluate", "export", "lifecycle", "playground", "server"}
 
 
-@dataclass(kw_only=True)
-class _Roundserve(ServedRound):
-    def probe(self) -> None:
-        # Its own readiness check sends requests too, so nothing is timed until that is over.
-        if not any(line.startswith(b"Ready") for line in self.server.log.read_bytes().splitlines()):
-            raise BenchmarkError('it has not printed "Ready"')
-        super().probe()
+def command(project: Path, *words: str | Path) -> None:
+    run([*_COMMAND, *words], cwd=project, env=ENVIRONMENT)
 
 
-def start(name: str, workload: Workload, *, rebuild: bool) -> ServedRound:
-    number, changes = _ROUNDS[name]
-    round_name = f"{workload.task}/r{number}"
-    project = WORK / "projects" / f"{workload.task}-r{number}"
-    if rebuild or not (project / ".recipe").exists():
-        build_once(project, _source_digest(), lambda: _build(project, workload.task, number, changes))
+def project_for(task: str, variant: str, *, keep: bool, more: Mapping[str, str] | None = None) -> Path:
+    """A project in which the task's first round is built as that variant, with the keys of `more`.
+
+    An archive keeps the code that built it, so unless `keep` is set it is made anew whenever that code has changed.
+    """
+    project, changes = WORK / "projects" / f"{task}-{variant}", {**names.VARIANTS[variant], **(more or {})}
+
+    def build() -> None:
+        command(project, "init")
+        config = project / "tasks" / task / "r1" / "setup_config.json"
+        config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+        try:
+            command(project, "build", f"{task}/r1")
+        except BenchmarkError as error:
+            raise BenchmarkError(f"its round could not be built. {error}") from error
+
+    if keep and (project / ".recipe").exists():
+        return project
+    return build_once(project, digest([source_digest(CHECKOUT), json.dumps(changes)]), build)
+
+
+def archive_of(project: Path, task: str) -> Path:
+    return project / "archives" / f"{task}-r1.mar"
+
+
+def start(name: str, workload: Workload, *, keep: bool) -> Contender:
+    variant, host = names.OURS[name]
+    project = project_for(workload.task, variant, keep=keep)
+    contender: Contender
+    if host == names.IN_PROCESS:
+        words = [sys.executable, "-m", "benchmarks.runners.roundserve", str(archive_of(project, workload.task))]
+        program = Program(f"{workload.task}-{name}", words, project, ENVIRONMENT, piped=True)
+        contender = Library(name=name, program=program, encode=workload.request, decode=workload.read)
+        return contender.started(lambda: contender.run([workload.texts[:1]]))
+    contender = serve(name, project, workload.task, workload.request(workload.texts[:1]))
+    contender.encode, contender.decode = workload.request, workload.read
+    return contender
+
+
+def serve(name: str, project: Path, task: str, probe: object) -> Served:
+    """Serve the project's round, and wait until it answers the body `probe`."""
+    _, host = names.OURS[name]
     port = free_ports(5)
-    command = [*_COMMAND, "serve", round_name, "--port", str(port), "--no-auth"]
-    if name == names.FASTAPI:
-        command += ["--backend", "fastapi"]
-    classifies = isinstance(workload, Classification)
-    return _Roundserve(
+    words = [*_COMMAND, "serve", f"{task}/r1", "--port", str(port), "--no-auth", "--backend", host]
+    served = Served(
         name=name,
-        precision=changes.get("precision", "fp32"),
-        server=Server(f"{workload.name}-{name}", command, port, project, _ENVIRONMENT),
-        path=f"/predictions/{round_name}",
-        encode=_classification_request if classifies else lambda texts: {"sentences": list(texts)},
-        decode=_probabilities if classifies else lambda reply: reply["sentence_embeddings"],
-    ).started()
+        program=Program(f"{task}-{name}", words, project, ENVIRONMENT),
+        port=port,
+        path=f"/predictions/{task}/r1",
+        encode=list,
+        decode=list,
+        warm_up_requests=JVM_WARM_UP_REQUESTS if host == names.TORCHSERVE else 256,
+    )
 
+    def ask() -> None:
+        # Its own readiness check sends requests too, so nothing is timed until that is over.
+        if not any(line.startswith(b"Ready") for line in served.program.log.read_bytes().splitlines()):
+            raise BenchmarkError('it has not printed "Ready"')
+        served.post([probe])
 
-def _build(project: Path, task: str, number: int, changes: dict[str, str]) -> None:
-    run([*_COMMAND, "init", project], env=_ENVIRONMENT)
-    if changes:
-        folder = project / "tasks" / task / f"r{number}"
-        shutil.copytree(folder.with_name("r1"), folder)
-        config = folder / "setup_config.json"
-        config.write_text(json.dumps({**json.loads(config.read_text()), "my_round_id": number, **changes}))
-    run([*_COMMAND, "build", f"{task}/r{number}"], cwd=project, env=_ENVIRONMENT)
+    return served.started(ask)
 
 
 @cache
-def _source_digest() -> str:
-    """An archive freezes the code that built it, so any change to the product calls for a new one."""
-    paths = [CHECKOUT / "settings.py", CHECKOUT / "config.properties"]
-    paths += sorted(path for folder in ("shared", "tasks") for path in (CHECKOUT / folder).rglob("*"))
-    return digest(path.read_bytes() for path in paths if path.is_file() and "__pycache__" not in path.parts)
-
-
-def _classification_request(texts: Sequence[str]) -> object:
-    """One text takes the signed route, so signing is part of what is timed."""
-    return {"hypothesis": texts[0]} if len(texts) == 1 else {"inputs": list(texts)}
-
-
-def _probabilities(reply: Any) -> list[list[float]]:
-    if isinstance(reply, dict):
-        return [reply["prob"]]
-    return [[entry["score"] for entry in entries] for entries in reply]
+def source_digest(checkout: Path) -> str:
+    paths = [checkout / "settings.py", checkout / "config.properties", checkout / "constraints.txt"]
+    paths += sorted(path for folder in ("shared", "tasks") for path in (checkout / folder).rglob("*"))
+    parts = {path: path.relative_to(checkout).parts for path in paths if path.is_file() and path.suffix != ".pyc"}
+    counted = [path for path, own in parts.items() if not _NO_PART_OF_ARCHIVES.intersection(own[1:2])]
+    return digest(part for path in counted for part in ("/".join(parts[path]), path.read_bytes()))

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from .. import names
 from ..client import HOST
-from ..processes import WORK, Server, build_once, digest, free_ports, run
+from ..processes import CACHE, Program, build_once, digest, free_ports, run
 from ..workloads import Workload
-from .base import ServedRound
+from .base import Served
 
+# The JVM compiles a method fully only after thousands of calls.
+JVM_WARM_UP_REQUESTS = 5000
 _HANDLER = Path(__file__).with_name("plain_handler.py")
 _PROGRAMS = Path(sys.executable).parent
 _PADDING = {names.PADDED: "max_length", names.UNPADDED: "longest"}
-_REQUEST_SHARE = {names.PADDED: 1 / 8, names.UNPADDED: 1 / 2}
 
 # The stock log and metrics collector would slow the baselines, and burn CPU in the others' turns.
 _QUIET_LOG = """\
@@ -42,8 +43,8 @@ metrics_mode=prometheus
 """
 
 
-def start(name: str, workload: Workload) -> ServedRound:
-    store = WORK / name
+def start(name: str, workload: Workload) -> Served:
+    store = CACHE / "handlers" / name
     recipe = digest([_HANDLER.read_bytes(), workload.folder.name])
     build_once(store, recipe, lambda: _archive(store, workload.folder, _PADDING[name]))
     port = free_ports(5)
@@ -56,14 +57,16 @@ def start(name: str, workload: Workload) -> ServedRound:
     command += ["--disable-token-auth", "--ts-config", "config.properties", "--log-config", "log4j2.xml"]
     command += ["--model-store", store, "--models", "plain.mar"]
     environment = {"TMPDIR": scratch, "TEMP": scratch, "PATH": f"{_PROGRAMS}:{os.environ['PATH']}"}
-    return ServedRound(
+    served = Served(
         name=name,
-        request_share=_REQUEST_SHARE[name],
-        server=Server(name, command, port, store, environment),
+        program=Program(name, command, store, environment),
+        port=port,
+        warm_up_requests=JVM_WARM_UP_REQUESTS,
         path="/predictions/plain",
         encode=lambda texts: {"text": texts[0]},
         decode=lambda reply: [reply["prob"]],
-    ).started()
+    )
+    return served.started(lambda: served.run([workload.texts[:1]]))
 
 
 def _archive(store: Path, checkpoint: Path, padding: str) -> None:

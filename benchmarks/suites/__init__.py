@@ -1,1 +1,1 @@
-"""The measurements. Each suite is a function that takes an arena and adds rows to its results."""
+"""The measurements. Each suite is a function that takes an arena and adds to its findings."""

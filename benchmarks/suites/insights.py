@@ -1,130 +1,149 @@
-"""Word attributions: their speed and accuracy, their memory, and what they do to predictions."""
+"""Word attributions: their speed beside plain Captum's, and how good they are."""
 
-import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import numpy as np
+import torch
+from captum.attr import LayerIntegratedGradients
 
 from .. import names
 from ..arena import Arena
 from ..client import Reply
-from ..contenders.base import ServedRound
-from ..contenders.libraries import captum_importances, reference_importances
-from ..data import chunks, deal, spread
+from ..contenders.base import Served
+from ..data import sample
 from ..errors import BenchmarkError
-from ..results import InsightQuality, InsightSpeed, Memory, Mixed
-from ..stats import Array, cosines, latency_ms
-from ..workloads import Classification
+from ..results import Insight
+from ..stats import Array, cosines
+from ..targets import INTEGRATED_GRADIENTS, LONG, OCCLUSION, SHORT
+from ..workloads import Classification, remembered
 
-_CAPTUM_DEFAULT_STEPS = 50
-_MOST_PREDICTIONS_A_PASS = 5000
+_CAPTUM_DEFAULT_STEPS, _REFERENCE_STEPS = 50, 200
+_FIELDS = {INTEGRATED_GRADIENTS: {}, OCCLUSION: {"method": "occlusion"}}
+# Captum takes all its steps at once unless told otherwise, which on a long text needs many gigabytes.
+_CAPTUM_TOKENS_AT_ONCE = 4000
+
+
+@dataclass(frozen=True)
+class _Case:
+    text: str
+    target: int
 
 
 def speed_and_quality(arena: Arena) -> None:
-    workload = arena.workload
-    assert isinstance(workload, Classification)
-    for ours in arena.servers([names.FP32]):
-        texts = spread(workload.texts, arena.size(40, quick=2))
-        targets = {text: int(workload.expected([text]).argmax()) for text in texts}
-        references = {text: reference_importances(workload, text, targets[text]) for text in texts}
-        # Plain Captum is slow, so it runs on a part of the texts, and speed is compared on those alone.
-        paired = spread(texts, arena.size(12, quick=2)) if names.CAPTUM in arena.chosen else []
-        _explain(arena, ours, texts[:1])
-        captum_importances(workload, texts[0], 0, steps=4)
-
-        replies: dict[str, Reply] = {}
-        plain: dict[str, Array] = {}
-        plain_seconds = []
-        for text in dict.fromkeys(texts):
-            with arena.turn(ours):
-                [replies[text]] = _explain(arena, ours, [text])
-            if text in paired:
-                with arena.turn(None):
-                    started = time.perf_counter()
-                    plain[text] = captum_importances(workload, text, targets[text], _CAPTUM_DEFAULT_STEPS)
-                    plain_seconds.append(time.perf_counter() - started)
-
-        found = {text: np.array(reply.body["importances"]) for text, reply in replies.items()}
-        steps = fmean(reply.body["steps"] for reply in replies.values())
-        arena.results.insight_qualities.append(_quality(ours.name, steps, found, references))
-        if plain:
-            quality = _quality(names.CAPTUM, _CAPTUM_DEFAULT_STEPS, plain, references)
-            arena.results.insight_qualities.append(quality)
-            our_ms = _mean_ms([replies[text] for text in plain])
-            arena.results.insight_speeds.append(InsightSpeed(len(plain), our_ms, 1000 * fmean(plain_seconds)))
+    workload = arena.sentences
+    servers = arena.servers(workload, arena.among([*map(names.ours, ["fp32", "bf16", "int8-checked"])]))
+    if not servers:
+        return
+    short = list(dict.fromkeys(sample(workload.texts, arena.size(40, quick=2))))
+    # Plain Captum is slow, so it runs on a part of the texts, and speed is compared on those alone.
+    timed = sample(short, arena.size(12, quick=2))
+    long = [workload.joined(arena.size(500, quick=40), seed) for seed in range(arena.size(2, quick=1))]
+    arena.findings.notes.append(f"{workload}. Times are of {len(timed)} short texts, and of all the long ones.")
+    _compare(arena, SHORT, servers, short, timed)
+    # Gradients are not taken in int8, so its long texts would only repeat fp32's.
+    _compare(arena, LONG, [each for each in servers if names.arithmetic(each.name) != "int8"], long, long)
 
 
-def beside_predictions(arena: Arena) -> None:
-    """One client predicts and one asks for insights, neither pausing: first each alone, then together."""
-    passes = arena.size(3, quick=1)
-    predictions = deal(arena.workload.texts, passes, arena.size(48, quick=16))
-    insights = deal(arena.workload.texts, passes, arena.size(3, quick=2))
-    for ours in arena.servers([names.FP32]):
-        _explain(arena, ours, arena.workload.texts[:1])
-        idle, busy, idle_insights, busy_insights = [], [], [], []
-        for to_predict, to_explain in zip(predictions, insights, strict=True):
-            requests = chunks(to_predict, 1)
-            idle.append(arena.timed(ours, requests))
-            with arena.turn(ours):
-                idle_insights += _explain(arena, ours, to_explain)
-            endless = requests * (_MOST_PREDICTIONS_A_PASS // len(requests))
-            stop = threading.Event()
-            with arena.turn(ours), ThreadPoolExecutor(1) as pool:
-                predicting = pool.submit(ours.run, endless, 1, stop)
-                try:
-                    busy_insights += _explain(arena, ours, to_explain)
-                finally:
-                    stop.set()
-            busy.append(predicting.result())
-            arena.workload.check(busy[-1], ours.precision)
-        row = Mixed(
-            predictions=sum(len(turn.texts) for turn in busy),
-            idle_p50_ms=latency_ms(idle, 50),
-            busy_p50_ms=latency_ms(busy, 50),
-            busy_p99_ms=latency_ms(busy, 99),
-            idle_insight_ms=_mean_ms(idle_insights),
-            busy_insight_ms=_mean_ms(busy_insights),
-        )
-        arena.results.mixed.append(row)
-
-
-def memory(arena: Arena) -> None:
-    """Must come before any other insight, so that the first reading is of a worker that only predicted."""
-    tokens = arena.size(512, quick=64)
-    long_text = arena.workload.long_text(tokens)
-    for ours in arena.servers([names.FP32]):
-        [texts] = deal(arena.workload.texts, 1, arena.size(96, quick=32))
-        arena.timed(ours, chunks(texts, 1), clients=32)
-        ours.run([[long_text]])
-        rss, peak = ours.server.worker_megabytes()
-        [reply] = ours.post([{"hypothesis": long_text, "insight": True}])
-        _check_insight(reply, tokens)
-        arena.results.memory.append(Memory(rss, peak, tokens, reply.seconds, ours.server.worker_megabytes()[1]))
-
-
-def _explain(arena: Arena, ours: ServedRound, texts: Sequence[str]) -> list[Reply]:
-    targets = arena.workload.expected(texts).argmax(axis=1).tolist()
-    replies = ours.post(
-        [{"hypothesis": text, "insight": True, "target": n} for text, n in zip(texts, targets, strict=True)]
-    )
-    for text, reply in zip(texts, replies, strict=True):
-        _check_insight(reply, arena.workload.tokens[text])
+def explain(ours: Served, texts: Sequence[str], **fields: object) -> list[Reply]:
+    replies = ours.post([{"hypothesis": text, "insight": True, **fields} for text in texts])
+    for reply in replies:
+        # A chunked reply's status is sent before the work is done, so 200 alone proves nothing.
+        if not isinstance(reply.body, dict) or not reply.body.get("spans"):
+            raise BenchmarkError(f"an insight lacks its spans: {str(reply.body)[:200]}")
     return replies
 
 
-def _check_insight(reply: Reply, tokens: int) -> None:
-    """A chunked reply's status is sent before the work is done, so 200 alone proves nothing."""
-    if not isinstance(reply.body, dict) or len(reply.body.get("importances", ())) != tokens:
-        raise BenchmarkError(f"an insight lacks its {tokens} importances: {str(reply.body)[:200]}")
+def without_top_words(text: str, spans: Sequence[Mapping[str, Any]]) -> str:
+    """The text less the fifth of its words, and at least one, that count most for the label."""
+    top = sorted(spans, key=lambda span: -span["importance"])[: max(1, round(len(spans) / 5))]
+    for span in sorted(top, key=lambda span: -span["start"]):
+        text = f"{text[: span['start']]} {text[span['end'] :]}"
+    return " ".join(text.split())
 
 
-def _quality(name: str, steps: float, found: dict[str, Array], references: dict[str, Array]) -> InsightQuality:
-    values = [float(cosines(importances, references[text])) for text, importances in found.items()]
-    return InsightQuality(name, len(values), steps, fmean(value >= 0.99 for value in values), min(values))
+def _compare(arena: Arena, length: str, servers: Sequence[Served], texts: list[str], timed: list[str]) -> None:
+    if not servers:
+        return
+    workload = arena.sentences
+    cases = [_Case(*each) for each in zip(texts, workload.plain_answers(texts).argmax(axis=1).tolist(), strict=True)]
+    references = {case: _reference(workload, case) for case in cases}
+    entrants = [(ours, method) for ours in servers for method in _methods(arena, ours)]
+    with_captum = names.CAPTUM in arena.chosen
+    if with_captum:
+        _captum(workload, cases[0], steps=2)
+
+    replies: dict[tuple[str, str], dict[_Case, Reply]] = defaultdict(dict)
+    for case in cases:
+        for ours, method in entrants:
+            with arena.turn(ours):
+                [replies[ours.name, method][case]] = explain(ours, [case.text], target=case.target, **_FIELDS[method])
+        if with_captum and case.text in timed:
+            with arena.turn(None):
+                started = time.perf_counter()
+                body = {"importances": _captum(workload, case, _CAPTUM_DEFAULT_STEPS), "steps": _CAPTUM_DEFAULT_STEPS}
+                replies[names.CAPTUM, INTEGRATED_GRADIENTS][case] = Reply(body, started, time.perf_counter())
+
+    mean_ms = {
+        key: 1000 * fmean(own[case].seconds for case in own if case.text in timed) for key, own in replies.items()
+    }
+    captum_ms = mean_ms.get((names.CAPTUM, INTEGRATED_GRADIENTS))
+    for (name, method), own in replies.items():
+        takes_steps = method == INTEGRATED_GRADIENTS
+        row = Insight(
+            *(length, name, method, len(own), mean_ms[name, method]),
+            times_captum=captum_ms and captum_ms / mean_ms[name, method],
+            mean_steps=fmean(reply.body["steps"] for reply in own.values()) if takes_steps else None,
+            lowest_cosine=min(_cosine(own[case], references[case]) for case in own) if takes_steps else None,
+            comprehensiveness=None if name == names.CAPTUM else _comprehensiveness(workload, own),
+        )
+        arena.findings.rows.append(row)
 
 
-def _mean_ms(replies: Sequence[Reply]) -> float:
-    return 1000 * fmean(reply.seconds for reply in replies)
+def _methods(arena: Arena, ours: Served) -> list[str]:
+    """Those that the round has. Trying them also loads and warms whatever they need."""
+    texts, methods = sample(arena.sentences.texts, 2), []
+    with arena.reporting(ours.name):
+        default = explain(ours, texts)
+        methods.append(INTEGRATED_GRADIENTS)
+        with arena.reporting(f"{ours.name}, {OCCLUSION}"):
+            if explain(ours, texts, **_FIELDS[OCCLUSION])[0].body["spans"] == default[0].body["spans"]:
+                raise BenchmarkError('it ignores "method"')
+            methods.append(OCCLUSION)
+    return methods
+
+
+def _cosine(reply: Reply, reference: Array) -> float:
+    if len(importances := np.array(reply.body["importances"])) != len(reference):
+        raise BenchmarkError(f"an insight has {len(importances)} importances for {len(reference)} tokens")
+    return float(cosines(importances, reference))
+
+
+def _comprehensiveness(workload: Classification, replies: Mapping[_Case, Reply]) -> float:
+    """The mean fall in the label's probability, by transformers, once the top words are deleted."""
+    falls = []
+    for case, reply in replies.items():
+        before, after = workload.plain_answers([case.text, without_top_words(case.text, reply.body["spans"])])
+        falls.append(before[case.target] - after[case.target])
+    return fmean(falls)
+
+
+def _reference(workload: Classification, case: _Case) -> Array:
+    key = [workload.folder.name, case.text, str(case.target)]
+    return remembered(f"{_REFERENCE_STEPS} steps", key, lambda: _captum(workload, case, _REFERENCE_STEPS))
+
+
+def _captum(workload: Classification, case: _Case, steps: int) -> Array:
+    """Layer integrated gradients as Captum's tutorials write them: one importance for each token."""
+    model = workload.model
+    ids = torch.tensor([workload.token_ids(case.text)])
+    baseline = ids.clone()
+    baseline[0, 1:-1] = workload.tokenizer.pad_token_id
+    method = LayerIntegratedGradients(lambda batch: model(batch).logits, model.base_model.embeddings)
+    at_once = _CAPTUM_TOKENS_AT_ONCE // ids.shape[1]
+    attributions = method.attribute(ids, baseline, target=case.target, n_steps=steps, internal_batch_size=at_once)
+    return np.asarray(attributions[0].sum(-1).detach(), dtype=np.float64)

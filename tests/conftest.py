@@ -8,13 +8,27 @@ from shared.cli._main import main
 from shared.keys import Key, write_keys
 from tests.support.projects import SECRET, empty_project
 
+LONGEST = ("releases", "test_ray")
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would start with the groups that have the most tests
+
+
+def group_of(item):
+    """A file, or a folder with fixtures of its own, stays on one process: its rounds and servers are made once."""
+    is_shared = item.path.with_name("conftest.py").exists() and item.path.parent.name != "tests"
+    return item.path.parent.name if is_shared else item.path.stem
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep a file, or a folder with fixtures of its own, on one process: its rounds and servers are made once."""
-    for item in items:
-        is_shared = item.path.with_name("conftest.py").exists() and item.path.parent.name != "tests"
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name if is_shared else item.path.stem))
+    """The long groups go first, so that no process is left to finish one alone."""
+    groups = {item: group_of(item) for item in items}
+    with_servers = {group for item, group in groups.items() if item.get_closest_marker("server")}
+    for item, group in groups.items():
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: (groups[item] not in LONGEST, groups[item] not in with_servers))
 
 
 @pytest.fixture(scope="session", autouse=True)

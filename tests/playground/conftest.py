@@ -3,15 +3,13 @@
 import json
 import os
 import shutil
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from shared.build.rounds import build
 from tests.support.projects import add_round, empty_project
-from tests.support.servers import COMMAND, environment, serving
+from tests.support.servers import playground, serving
 
 PATIENCE_MS = 120_000  # a round loads torch for its first insight
 NLI_LABELS = ("entailment", "neutral", "contradiction")
@@ -55,19 +53,6 @@ def site(tmp_path_factory, models, checkpoint):
 def server(site, models):
     with serving(site, *models, "--backend", "fastapi") as server:
         yield server
-
-
-@contextmanager
-def playground(project, *words, **variables):
-    """The URL of `roundserve playground WORDS`."""
-    command = [*COMMAND, "playground", "--no-browser", *words]
-    options = {"cwd": project.root, "env": environment(**variables), "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process.stdout.readline().split()[-1]
-        finally:
-            process.terminate()
-    assert process.returncode == 0
 
 
 @pytest.fixture(scope="package")

@@ -8,9 +8,9 @@ import torch
 from playwright.sync_api import expect
 
 from tests.support.checkpoints import Reference
-from tests.support.servers import roundserve
+from tests.support.servers import playground, roundserve
 
-from .conftest import TOPICS, playground
+from .conftest import TOPICS
 
 pytestmark = pytest.mark.server
 
@@ -54,6 +54,16 @@ def download(page, folder):
         page.get_by_role("button", name="Download").click()
     started.value.save_as(path := folder / started.value.suggested_filename)
     return path, [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def test_the_api_page_shows_each_rounds_shapes_and_loads_nothing(page, server, models):
+    loaded = []
+    page.on("request", lambda request: loaded.append(request.url))
+    page.goto(url := f"{server.address.url}/docs", wait_until="networkidle")
+    assert {f"POST /predictions/{name}" for name in models} <= set(page.locator("summary").all_inner_texts())
+    entry = page.locator("details", has=page.get_by_text("POST /predictions/qa/r1", exact=True))
+    assert {"context", "hypothesis", "start", "end", "signed"} <= set(entry.locator("b").all_text_contents())
+    assert loaded == [url]
 
 
 def test_bars_and_a_heat_map_for_each_label_over_the_text_as_typed(page, url, server, models):

@@ -10,9 +10,7 @@ from shared.playground.app import FILES, MOST_BODY_BYTES, Playground
 from shared.project.address import Address
 from shared.web.app import new_app
 from tests.support.projects import SECRET
-from tests.support.servers import Server, free_ports, roundserve
-
-from .conftest import playground
+from tests.support.servers import Server, free_ports, playground, roundserve
 
 pytestmark = pytest.mark.server
 

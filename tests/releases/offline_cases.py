@@ -16,5 +16,8 @@ def test_serve():
     user, then = User(Path(site), Path(home)), json.loads(Path(noted).read_text())
     rounds = usage.REQUESTS if backend == "torchserve" else usage.STANDARD
     with user.serving(backend, *rounds) as server:
-        usage.check_answers(user, usage.answers(server, rounds), then["answers"])
+        found = usage.answers(server, rounds)
+        usage.check_answers(user, found, then["answers"])
+        if backend != "torchserve":
+            usage.check_schemas(server, {name: then["answers"][name] for name in (*found, "qa/r1 insight")})
         assert server.ask("sentiment", usage.TEXT)["round_id"] == 1, "the promoted round is not the newest"

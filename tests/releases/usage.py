@@ -10,6 +10,8 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.support.openapi import check_exchange
+
 from .installed import require
 
 TEXT = {"hypothesis": "It is a g00d day", "insight": False, "uid": "a-17"}
@@ -95,6 +97,17 @@ def check_answers(user, found, then):
         user.run("verify", "nli/r1", "--dynabench", "nli", "--task-id", 1, "--rows", "-", input=json_lines([dynabench]))
     if rows:
         user.run("verify", *rows, "--rows", "-", input=json_lines(rows.values()))
+
+
+def check_schemas(server, answers):
+    """The server's OpenAPI document describes these answers, and the requests that got them."""
+    document = server.send("GET", "/openapi.json")[1]
+    for key, reply in answers.items():
+        name, _, insight = key.partition(" ")
+        route, request = ("explanations", insight_of(name)) if insight else ("predictions", REQUESTS[name])
+        check_exchange(document, f"/{route}/{name}", request, reply)
+    request, path = {"input": ["tea"]}, "embed/r1/v1/embeddings"
+    check_exchange(document, f"/predictions/{path}", request, server.ask(path, request))
 
 
 def score(user, name):

@@ -13,10 +13,9 @@ from shared.project.project import Project
 from shared.project.properties import STORE_DEFAULTS, parse_properties, store_properties, write_store_properties
 from shared.project.store import Store
 from shared.project.tokens import add_token
-from tests.playground.conftest import playground
 from tests.support.checkpoints import Reference
 from tests.support.projects import CHECKOUT, add_round
-from tests.support.servers import Server, free_ports, roundserve, serving
+from tests.support.servers import Server, free_ports, playground, roundserve, serving
 
 from .calls import BODY, TEXT
 from .stores import check_a_read_only_copy, copy_of, read_only, without_heavy_libraries

@@ -30,7 +30,7 @@ with tempfile.TemporaryDirectory() as scratch:
             print(backend, "overload:", load.overload(server, traffic), flush=True)
             print(backend, "limits:", limits.limits_from_both_sides(server), flush=True)
             print(backend, "kills:", load.killed_workers(server, traffic, arguments.kills, 16), flush=True)
-            print(backend, "privacy:", privacy.nothing_leaks(server, project), flush=True)
+            print(backend, "privacy:", privacy.nothing_leaks(server, traffic, project), flush=True)
         print(backend, "hosts at either end of any socket:", ", ".join(sorted(hosts)), flush=True)
     del os.environ["ROUNDSERVE_SECRET"]
     print("full disk:", storage.full_disk(Path(scratch), models["sentiment"]) if os.geteuid() == 0 else "needs root")

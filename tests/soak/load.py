@@ -21,7 +21,8 @@ LONG_INSIGHT = {"text": f"{MARKER} the soup was cold " * 120, "steps": 1000}
 
 def mixed_load(server, traffic, requests, clients, most_growth=math.inf):
     """Every reply is its own request's right answer; no worker restarts; memory stays within `most_growth`."""
-    run_all(server, [traffic.insight(0), traffic.large(0)], 1)  # loads what is loaded on first use
+    first_uses = run_all(server, [traffic.insight(0), traffic.large(0)], 1)  # these load what is loaded late
+    assert first_uses == {("insight", "answered"): 1, ("bulk", "answered"): 1}
     pids, outcomes, sizes = {each.pid for each in workers(server)}, Counter(), []
     started = time.monotonic()
     for quarter in range(4):
@@ -31,6 +32,7 @@ def mixed_load(server, traffic, requests, clients, most_growth=math.inf):
 
     refused = outcomes.pop(("insight", BUSY), 0)
     assert {outcome for _, outcome in outcomes} == {"answered"}, outcomes
+    assert {kind for kind, _ in outcomes} == {"signed", "bulk", "embed", "insight", "bad"}, outcomes
     assert len(pids) == 2
     assert {each.pid for each in workers(server)} == pids
     assert sizes[-1][1] <= (1 + most_growth) * sizes[0][1], sizes
@@ -42,8 +44,8 @@ def mixed_load(server, traffic, requests, clients, most_growth=math.inf):
 
 
 def killed_workers(server, traffic, kills, clients):
-    """No request hangs, none gets a wrong answer, and service returns by itself."""
-    stop, recoveries = Event(), []
+    """No request hangs, none gets a wrong answer, the other round goes on, and service returns by itself."""
+    stop, recoveries, bystanders = Event(), [], workers(server, "embed")
 
     def client(first):
         outcomes = Counter()
@@ -51,7 +53,9 @@ def killed_workers(server, traffic, kills, clients):
             if stop.wait(0.02):
                 break
             # Some clients always have a slow reply open when the worker dies.
-            outcomes[(traffic.insight(number, 200) if first < 2 else traffic.mixed(number)).outcome(server)] += 1
+            call = traffic.insight(number, 200) if first < 2 else traffic.mixed(number)
+            outcomes[outcome := call.outcome(server)] += 1
+            assert outcome == "answered" or call.kind != "embed", f"the other round gave {outcome}"
         return outcomes
 
     with ThreadPoolExecutor(clients) as pool:
@@ -66,9 +70,11 @@ def killed_workers(server, traffic, kills, clients):
                     assert time.monotonic() - killed < 120, "service did not return"
                     time.sleep(0.1)
                 recoveries.append(time.monotonic() - killed)
+                assert workers(server, "sentiment") not in ([], [victim])
         finally:
             stop.set()
     outcomes = sum((each.result() for each in running), Counter())
+    assert workers(server, "embed") == bystanders != []
     failures = ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items()) if outcome != "answered")
     return (
         f"{kills} kills: {outcomes['answered']:,} right answers; failures: {failures or 'none'}; "

@@ -1,4 +1,4 @@
-"""Each scenario of `make soak`, briefly. A scenario raises unless all that it promises holds."""
+"""Each scenario of `make soak`, briefly. The assertions are in the scenarios."""
 
 import os
 import sys
@@ -31,25 +31,25 @@ def server(request, module_project, models):
 
 
 def test_mixed_load(server, traffic):
-    assert load.mixed_load(server, traffic, requests=600, clients=32)
+    load.mixed_load(server, traffic, requests=600, clients=32)
 
 
 def test_overload_and_clients_that_hang_up(server, traffic):
-    assert load.overload(server, traffic)
+    load.overload(server, traffic)
 
 
 def test_limits_from_both_sides(server):
-    assert limits.limits_from_both_sides(server)
+    limits.limits_from_both_sides(server)
 
 
 def test_a_killed_worker(server, traffic):
-    assert load.killed_workers(server, traffic, kills=1, clients=6)
+    load.killed_workers(server, traffic, kills=1, clients=6)
 
 
-def test_nothing_leaks(server, module_project):
-    assert privacy.nothing_leaks(server, module_project)
+def test_nothing_leaks(server, traffic, module_project):
+    privacy.nothing_leaks(server, traffic, module_project)
 
 
 @pytest.mark.skipif(os.geteuid() != 0 and not os.environ.get("CI"), reason="mounting a small disk needs root")
 def test_a_full_disk(tmp_path, models):
-    assert storage.full_disk(tmp_path, models["sentiment"])
+    storage.full_disk(tmp_path, models["sentiment"])

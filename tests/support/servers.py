@@ -87,3 +87,16 @@ def serving(project, *words, command=COMMAND, **variables):
                 yield Server(address, process, errors.read() + banner)
             finally:
                 process.terminate()
+
+
+@contextmanager
+def playground(project, *words, **variables):
+    """The URL of `roundserve playground WORDS`."""
+    command = [*COMMAND, "playground", "--no-browser", *words]
+    options = {"cwd": project.root, "env": environment(**variables), "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+    assert process.returncode == 0

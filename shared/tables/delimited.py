@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from ..errors import DataError
 from ..pipelines.scorer import folded
-from .rows import Row, free_name
+from .rows import FENCE, Row, free_name
 
 HEAD_LINES = 50
 """The header must lie within this many lines."""
@@ -73,7 +73,7 @@ class Header:
             surplus = record.cells[len(columns) :]
             problem = None
             if record.cells[0].strip() == "```" and record.filled == 1:
-                problem = "this is a code fence, not a row; delete the lines that start with ```"
+                problem = FENCE
             elif record.badly_quoted and self.separator not in ("\t", _NO_SEPARATOR):  # those often quote nothing
                 problem = 'a quote is not closed; put the cell in quotes, and write each " inside it as ""'
             elif "".join(surplus).strip():

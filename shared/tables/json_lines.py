@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DataError
-from .rows import Row
+from .rows import FENCE, Row
 
 
 def read(lines: Iterator[str], name: str) -> Iterator[Row]:
@@ -21,7 +21,8 @@ def read(lines: Iterator[str], name: str) -> Iterator[Row]:
             yield _row(at, json.loads(line.lstrip("\ufeff"), strict=False))  # files joined with cat keep a mark each
         except (ValueError, RecursionError) as error:
             cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-            yield Row(at, {"unreadable": line.strip()}, f"not JSON ({cause}); write one whole object a line")
+            problem = FENCE if line.lstrip().startswith("```") else f"not JSON ({cause}); write one whole object a line"
+            yield Row(at, {"unreadable": line.strip()}, problem)
 
 
 def _array_rows(text: str, name: str) -> list[Row]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+FENCE = "this is a code fence, not a row; delete the lines that start with ```"
+
 
 @dataclass(frozen=True)
 class Row:

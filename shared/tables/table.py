@@ -24,6 +24,7 @@ READERS: dict[str, Callable[["Table"], Iterator[Row]]] = {
 }
 """By the name that ``--format`` takes. ``evaluate/score/writing.py`` has the formats that are written."""
 SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # what a byte order mark gives; any other answer is a guess
 
 
 class Table:
@@ -42,8 +43,8 @@ class Table:
         self.path = path
         self.name: str = name or str(path)
         with path.open("rb") as file:
-            marked = json.detect_encoding(file.read(4))
-        self.encoding = encoding if encoding and marked == "utf-8" else marked
+            found = json.detect_encoding(file.read(4))
+        self.encoding = encoding if encoding and found not in _MARKED else found
         known, head = set(map(folded, known)), list(islice(self.lines(), HEAD_LINES))
         self.format = format or SUFFIXES.get(path.suffix.lower()) or _guess_format(head, known)
         self.header = Header.find(head, known) if self.format in ("csv", "tsv") else None

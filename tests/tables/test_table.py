@@ -103,11 +103,22 @@ def test_unnamed_and_repeated_columns_keep_their_cells(read):
         ("a.csv", "text,text\na,b\n", "two columns named 'text'"),
         ("a.csv", "text,class,target\na,b,c\n", "--label-column"),
         ("a.jsonl", "{'text': 'python'}\n", "Line 1: not JSON"),
+        ("a.json", '```json\n[\n{\n"text": "tea"\n}\n]\n```\n', "Line 1: this is a code fence"),
     ],
 )
 def test_an_ambiguous_file_is_refused_with_the_cause(read, name, content, message):
     with pytest.raises(DataError, match=message):
         read(content, name)
+
+
+@pytest.mark.parametrize(
+    ("written", "flag"),
+    [("utf-16-le", "utf-16-le"), ("shift_jis", "shift_jis"), ("utf-8-sig", "cp1252"), ("utf-16", "cp1252")],
+)
+def test_only_a_byte_order_mark_outranks_the_encoding_given(read, written, flag):
+    text = "一日中楽しかった"  # its first byte in UTF-16-LE is zero, which suggests the other byte order
+    table, _ = read(f"{text}\n".encode(written), "a.txt", encoding=flag)
+    assert [row.cells["text"] for row in table] == [text]
 
 
 def test_flags_settle_what_the_file_does_not(read):

@@ -51,6 +51,8 @@ def read_json_object(path: Path) -> dict[str, Any]:
             raise ConfigError(f"{path} is empty; it must hold one JSON object") from None
         if error.doc.lstrip().startswith("```"):
             raise ConfigError(f"{path} was copied with its code fence; delete the lines that start with ```") from None
+        if error.doc.startswith("<<<<<<<", error.pos):
+            raise ConfigError(f"{path} has a merge conflict at line {error.lineno}; keep one side") from None
         raise ConfigError(
             f"{path} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg} "
             "(JSON has double quotes, no comments and no trailing commas)"

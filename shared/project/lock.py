@@ -54,8 +54,8 @@ class Lock:
         try:
             return cls.from_json(read_json_object(path))
         except ConfigError as error:
-            cause = str(error).removeprefix(f"{path} ")
-            raise ConfigError(f"{path}: {cause}. Restore it from version control, or delete it.") from None
+            cause = error if str(path) in str(error) else f"{path}: {error}"
+            raise ConfigError(f"{cause}. Restore it from version control, or delete it.") from None
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> Self:

@@ -197,7 +197,14 @@ def test_a_new_round_does_not_inherit_the_lock(round, project, run):
     assert not (project.round("t/r2").directory / "round.lock").exists()
 
 
-@pytest.mark.parametrize(("content", "cause"), [("<<<<<<< HEAD", "not valid JSON"), ('{"format": 2}', "upgrade")])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{\n  "format": 1,\n<<<<<<< HEAD\n  "digest": "0"', "round.lock has a merge conflict at line 3"),
+        ('{"format": 1,', "round.lock is not valid JSON"),
+        ('{"format": 2}', "upgrade"),
+    ],
+)
 def test_a_faulty_lock_is_named(round, project, run, content, cause):
     (round.directory / "round.lock").write_text(content)
     printed = run(project, "build", "t", status=1)

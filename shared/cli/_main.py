@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ Example:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal's encoding may lack a character
     try:
         arguments = parser_for(words[0] if words else "").parse_args(words)
         return arguments.run(arguments) or 0

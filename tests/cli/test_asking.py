@@ -43,6 +43,13 @@ def test_standard_input_must_be_utf8(run, monkeypatch):
     assert (status, "not UTF-8 (byte 2)" in err) == (1, True)
 
 
+def test_a_character_that_the_terminal_lacks_is_spelled_out(run, monkeypatch):
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "latin-1", write_through=True))
+    assert run("explain", "stars", "crème 很", "--steps", 1)[0] == 0
+    shown = terminal.buffer.getvalue().decode("latin-1")
+    assert "crème" in shown and r"\u5f88" in shown
+
+
 def test_a_handlers_own_insight_is_printed_but_not_drawn(run, monkeypatch, tmp_path):
     monkeypatch.setattr(Address, "post", lambda *_: (200, b'{"importances": [1]}'))
     status, out, err = run("explain", "stars", "tea", "--html", tmp_path / "why.html")

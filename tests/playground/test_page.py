@@ -64,6 +64,8 @@ def test_the_api_page_shows_each_rounds_shapes_and_loads_nothing(page, server, m
     entry = page.locator("details", has=page.get_by_text("POST /predictions/qa/r1", exact=True))
     assert {"context", "hypothesis", "start", "end", "signed"} <= set(entry.locator("b").all_text_contents())
     assert loaded == [url]
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 
 def test_bars_and_a_heat_map_for_each_label_over_the_text_as_typed(page, url, server, models):

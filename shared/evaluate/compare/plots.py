@@ -27,8 +27,8 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "font.size": 9,
     "svg.fonttype": "none",
-    "text.parse_math": False,
-    "axes.axisbelow": True,  # a user's "$" stays a dollar
+    "text.parse_math": False,  # a user's "$" stays a dollar
+    "axes.axisbelow": True,
 }
 
 
@@ -36,7 +36,7 @@ def intervals(named: Sequence[tuple[str, Difference]], limit: float | None = Non
     """A dot for each change and a bar for its interval, on either side of zero."""
     named = [(name, each) for name, each in named if not math.isnan(each.change + each.low + each.high)]
     reach = 1.1 * max(0.001, limit or 0, *(abs(end) for _, each in named for end in (each.low, each.high, each.change)))
-    with _axes(9.5, 0.7 + 0.3 * len(named), xlim=(-reach, reach), xlabel="← worse     no change     better →") as axes:
+    with _axes(9.5, 0.7 + 0.3 * len(named), xlim=(-reach, reach), xlabel="← worse · no change · better →") as axes:
         axes.axvline(0, color=_COLOURS["baseline"], linewidth=1)
         if limit is not None:
             axes.axvline(-limit, color=_COLOURS["bad"], linestyle="--")

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import distributions
 
 import pytest
 
@@ -51,6 +52,11 @@ def test_the_wheel_has_every_file_and_nothing_generic(wheel):
     expected |= {"roundserve/starter/settings.py", "roundserve/starter/config.properties"}
     with zipfile.ZipFile(wheel) as archive:
         assert {os.path.normpath(name) for name in archive.namelist() if ".dist-info/" not in name} == expected
+
+
+def test_the_wheel_keeps_each_released_extra(wheel):
+    (package,) = distributions(path=[str(wheel)])
+    assert set(package.metadata.get_all("Provides-Extra")) >= {"ctranslate2", "fastapi", "java", "ray"}
 
 
 def test_the_package_imports_itself_relatively():

@@ -12,10 +12,9 @@ from ..models.spec import PRETRAINED_FILE
 from ..pipelines.entity_linking.documents import read_documents
 from ..project.lock import Lock, Pin
 from ..project.project import RoundFolder
-from .inputs import STAMP, decisive, files_of, hashes_of, stamp_of
+from .inputs import STAMP, decisive, files_of, hashes_of, round_code, stamp_of
 from .sources.fetch import model_files
 
-_NOT_THE_ROUNDS = ("settings.py", "handwritten_entry.py")
 _COMMIT_DIGITS = 40
 _IN_HUB_CACHE = re.compile(r"/models--(.+)/snapshots/([0-9a-f]{40})/")
 """An old sentence-transformers model keeps its encoder in a subfolder, which was recorded by its path."""
@@ -32,8 +31,8 @@ def lock_of(round: RoundFolder, archive: Path, record: Record) -> Lock:
             inputs[name] = _local_pin(round, name, archive, record, settings.get("documents", "documents.jsonl"))
     for name, commit in commits.items():
         inputs[name] = Pin(commit, settings.get("revision") if name == settings["model_name"] else None)
-    code = {name: value for name, value in record.files.items() if re.fullmatch(r"[^/]+\.py", name)}
-    code = {name: value for name, value in code.items() if name not in _NOT_THE_ROUNDS}
+    added = {"settings.py", "handwritten_entry.py"} - round_code(round).keys()  # by the build, not by the round
+    code = {key: sha for key, sha in record.files.items() if re.fullmatch(r"[^./][^/]*\.py", key) and key not in added}
     return Lock(digest=record.digest, settings=decisive(settings), code=code, inputs=inputs, libraries=record.libraries)
 
 

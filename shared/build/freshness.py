@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
+from zipfile import is_zipfile
 
 from ..archive.record import Record
 from ..config import CONFIG_FILE
-from ..errors import ArchiveError
+from ..errors import ArchiveError, ConfigError
 from ..files import read_member
 from ..project.lock import LOCK_FILE, Lock
 from ..project.project import RoundFolder
@@ -67,12 +68,16 @@ def locked_build(round: RoundFolder, lock: Lock | None) -> Built | None:
 
 
 def why_stale(round: RoundFolder) -> str | None:
-    """None if the archive is up to date."""
-    lock, built = Lock.find(round.directory), Built.find(round)
-    if built is None:
-        return f"{round.archive.name} is unreadable" if round.archive.is_file() else "not built"
-    if changes := built.changes(round, lock):
-        return f"{next(iter(changes))} changed"
-    if lock and lock.digest != built.record.digest and locked_build(round, lock):
-        return f"{LOCK_FILE} changed"
-    return None
+    """None if the archive is up to date. Raises where a build would destroy a whole archive, or undo a rollback."""
+    lock, force = Lock.find(round.directory), f"`roundserve build {round.name} --force`"
+    try:
+        built = Built.read(round, round.archive) if is_zipfile(round.archive) else None
+    except (ArchiveError, ValueError) as error:
+        raise ConfigError(f"{error}. To build over it, run {force}") from None
+    if built and not (changes := built.changes(round, lock)):
+        is_replaced = lock and lock.digest != built.record.digest and locked_build(round, lock)
+        return f"{LOCK_FILE} changed" if is_replaced else None
+    if lock and lock.held and not locked_build(round, lock) and observe(round, lock, {}).changes_since(lock):
+        raise ConfigError(f"{round.name} is held at {lock.digest[:12]}; copy that to {round.archive}, or run {force}")
+    lacking = f"{round.archive.name} is unreadable" if round.archive.is_file() else "not built"
+    return f"{next(iter(changes))} changed" if built else lacking

@@ -15,6 +15,7 @@ from .sources.fetch import model_files
 STAMP = "input "
 """Starts the key of a local input's stamp, in an archive's record."""
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".onnx")
+_REPORTS = (".md", ".log", ".csv", ".tsv", ".jsonl", ".html", ".png", "_results.json")
 
 
 def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,15 +24,15 @@ def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def round_code(round: RoundFolder) -> dict[str, Path]:
     """``handler.py`` and the modules beside it."""
-    return {path.name: path for path in sorted(round.directory.glob("*.py"))}
+    return {path.name: path for path in sorted(round.directory.glob("[!.]*.py"))}
 
 
 def files_of(round: RoundFolder, name: str) -> dict[str, Path]:
-    """A local input's files. Empty if it has been deleted, or is a checkpoint whose weights have."""
+    """The files of a local input that a build may read. Empty if it is gone, or a checkpoint's weights are."""
     path = round.locate(name)
     if path is None or path.is_file():
-        return {path.name: path} if path else {}
-    files = model_files(path)
+        return {path.name: path} if path and not path.samefile(round.directory / CONFIG_FILE) else {}
+    files = {key: file for key, file in model_files(path).items() if not key.endswith(_REPORTS)}
     if path.samefile(round.directory):
         files = {key: file for key, file in files.items() if key != CONFIG_FILE and file.suffix != ".py"}
     has_weights = any(file.suffix in _WEIGHT_SUFFIXES for file in (*files.values(), *path.glob("onnx/*")))
@@ -51,12 +52,11 @@ def observe(round: RoundFolder, lock: Lock, stamps: Mapping[str, str]) -> Lock:
     """`lock` with what the round's files hold today. A file that is gone, or has the same stamp, is as it was."""
     inputs = dict(lock.inputs)
     for name, pin in lock.inputs.items():
-        files = {} if pin.commit else files_of(round, name)
-        if files and stamp_of(files) != stamps.get(STAMP + name):
-            hashes = hashes_of(files)
+        path, files = round.locate(name), {} if pin.commit else files_of(round, name)
+        if path and files and stamp_of(files) != stamps.get(STAMP + name):
             if pin.files is not None:
-                inputs[name] = Pin(files=pin.files | hashes)
-            elif pin.sha256 not in (None, digest_of(hashes)):
-                inputs[name] = Pin(files=hashes)
+                inputs[name] = Pin(files=pin.files | hashes_of(files))
+            elif pin.sha256 and pin.sha256 != digest_of(hashes_of(model_files(path))):  # that covers reports too
+                inputs[name] = Pin(files=hashes_of(files))
     settings = decisive(read_json_object(round.directory / CONFIG_FILE))
     return replace(lock, settings=settings, code=hashes_of(round_code(round)), inputs=inputs)

@@ -31,7 +31,7 @@ def build_selection(
     finally:
         write_store_properties(project)
     if not built:
-        raise BuildError("no round could be built")
+        raise BuildError("no round could be built" if selected else "no round has an archive to repack; build one")
     return built
 
 

@@ -1,6 +1,5 @@
 """A round's ``round.lock``: what it was built from, and the digest that came of it. Each archive holds a copy."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -78,5 +77,5 @@ class Lock:
         return {name: detail for name, detail in found.items() if detail}
 
 
-def _changed_keys(before: Mapping[str, object], after: Mapping[str, object]) -> str:
+def _changed_keys(before: dict[str, Any], after: dict[str, Any]) -> str:
     return ", ".join(key for key in {**before, **after} if before.get(key) != after.get(key))

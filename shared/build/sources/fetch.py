@@ -16,7 +16,7 @@ VOCABULARY_FILES = (TOKENIZER_FILE, "vocab.txt", "vocab.json", "*.model")
 
 # A repository often holds the same weights in five formats; take one, and no code.
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.codes"]
-_WEIGHTS = (["model*.safetensors", "*/model.safetensors"], ["pytorch_model*.bin"])
+_WEIGHTS = (["model*.safetensors", "*/model.safetensors"], ["pytorch_model*.bin", "0_*/pytorch_model.bin"])
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "checkpoint-*/*"]
 _TRAINING_STATE = ("optimizer", "scheduler", "rng_state", "scaler", "trainer_state", "training_args")
 
@@ -91,13 +91,15 @@ def _download(name: str, revision: str | None) -> Source:
 
     try:
         for weights in _WEIGHTS:
-            patterns = [*_SMALL_FILES, *weights, "*_Dense/pytorch_model.bin"]
+            patterns = [*_SMALL_FILES, *weights, "*_Dense/pytorch_model.bin", "*_LayerNorm/pytorch_model.bin"]
             directory = Path(
                 snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_RUNTIMES)
             )
-            if any(directory.glob(weights[0])):
+            if _has(directory, (weights[0], f"0_*/{weights[0]}")):  # an old sentence-transformers encoder is in 0_*
                 break
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
         cause = " ".join(str(error.__cause__ or error).split())
         raise DownloadError(f"{name} is not a local folder and cannot be downloaded: {cause}") from None
+    if not _has(directory, (f"**/{pattern}" for pattern in WEIGHT_FILES)):
+        raise DownloadError(f"{name} has no weights for PyTorch on the hub or, if that is out of reach, in its cache")
     return Source(directory, name, commit=directory.name)

@@ -90,6 +90,8 @@ class Builder:
         if locked and not locked.commit and not files_of(self._round, name):
             # Nor is the hub asked: "runs/january" may be a stranger's model there.
             raise MissingInput(f"the checkpoint {name} does not exist, or has lost its weights")
+        if locked and locked.commit and (folder := self._round.locate(name)):
+            raise BuildError(f"{name} is locked to the hub, and {folder} hides it; move that, or take it with --force")
         commit = locked.commit if locked and locked.revision == revision else None
         source = fetch(name, self._round, commit or revision)
         if source.commit:

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from ..archive.record import Record
 from ..config import CONFIG_FILE, DEPLOYMENT_KEYS
 from ..errors import BuildError, ConfigError, MissingInput
 from ..files import link_or_copy, read_json_object
-from ..project.lock import LOCK_FILE, Lock
+from ..project.lock import LOCK_FILE, Lock, Pin
 from ..project.project import RoundFolder
 from ..terminal import say
 from . import repack
@@ -116,9 +116,9 @@ class Candidate:
         wanted = read_json_object(round.directory / CONFIG_FILE)
         if changed := [key for key in DEPLOYMENT_KEYS if wanted.get(key) != built.settings.get(key)]:
             say(f"Writing its new {' and '.join(changed)} into the archive")
+            self.archive, built = self._draft, Built.read(round, round.archive)  # a builder may have gone before
             settings = built.lock.settings | {key: wanted[key] for key in DEPLOYMENT_KEYS if key in wanted}
-            repack.with_settings(built, settings, self._draft)
-            self.archive = self._draft
+            repack.with_settings(built, settings, self.archive)
 
     def _build(self, draft: Path, reason: str, options: Options) -> None:
         round = self.round
@@ -129,8 +129,7 @@ class Candidate:
             return
         say(f"Building {round.name} ({reason})")
         old = None if options.force else Built.find(round)
-        known = lock or (old and old.lock)  # without a lock, the archive still knows its commits
-        assemble(round, known.inputs if known and not options.force else {}, draft)
+        assemble(round, _pins(round, old, options), draft)
         self.archive, new = draft, Built.read(round, draft).lock
         if lock and options.locked:
             if new.digest != lock.digest:
@@ -183,6 +182,14 @@ def candidate(round: RoundFolder, **options: bool | str | None) -> Iterator[Cand
         yield found
 
 
+def _pins(round: RoundFolder, old: Built | None, options: Options) -> dict[str, Pin]:
+    """Without a lock, the archive still knows its commits. Even a forced build must know which names were local."""
+    with suppress(ConfigError):  # only a forced build gets here with a broken lock
+        if known := Lock.find(round.directory) or (old and old.lock):
+            return {name: pin for name, pin in known.inputs.items() if not (options.force and pin.commit)}
+    return {}
+
+
 def _reason(round: RoundFolder, options: Options) -> str | None:
     reason, lock = why_stale(round), Lock.find(round.directory)
     if reason is None and options.locked and lock and lock.digest != Record.load(round.archive).digest:
@@ -201,7 +208,8 @@ def _require_locked_inputs(round: RoundFolder) -> None:
 
 def _another_digest(found: Lock, lock: Lock) -> str:
     libraries = [f"{name} {old}" for name, old in lock.libraries.items() if found.libraries.get(name, old) != old]
-    cause = f"The lock was made with {', '.join(libraries)}" if libraries else "The lock was made on another machine"
+    unknown = "on another machine or, if the handler has code of its own, with another settings.py"
+    cause = "The lock was made " + (f"with {', '.join(libraries)}" if libraries else unknown)
     if changes := found.changes_since(lock):
         cause = f"They differ in {', '.join(changes)}"
     return (

@@ -128,3 +128,21 @@ def test_the_weights_of_every_module_are_downloaded(project, tmp_path, monkeypat
 def test_repacking_with_no_archive_says_so(project, run):
     add_round(project, "t/r1", "runs/january")
     assert "no round has an archive to repack" in run(project, "build", "--all", "--repack", status=1)
+
+
+def test_a_forced_build_takes_no_stranger_for_a_deleted_checkpoint(round, project, model, checkpoint, publish, run):
+    publish("runs/january", checkpoint("bert", seed=1), 1)
+    shutil.rmtree(model)
+    before = stored(round)
+    assert "runs/january does not exist" in run(project, "build", "t", "--force", status=1)
+    assert stored(round) == before
+
+
+def test_a_folder_takes_the_place_of_a_locked_hub_model_only_by_force(project, checkpoint, publish, run):
+    publish("acme/model", checkpoint("bert"), 1)
+    build(add_round(project, "t/r1", "acme/model"))
+    shutil.copytree(checkpoint("bert", seed=1), project.root / "acme/model")
+    round = add_round(project, "t/r1", "acme/model", max_length=64)
+    assert "locked to the hub" in run(project, "build", "t", status=1)
+    run(project, "build", "t", "--force")
+    assert len(Record.load(round.archive).models["."].revision) == 64

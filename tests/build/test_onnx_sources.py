@@ -150,7 +150,8 @@ def test_int8_of_a_graph_that_only_onnx_runtime_runs_is_built_with_a_warning(pro
 )
 def test_every_head_finds_its_output(project, checkpoint, exported, tmp_path, kind, head, read):
     round = add_round(project, "t/r1", exported("bert", kind))
-    model = Builder(round, round.config(), tmp_path / "out", {}).add_model(round.config().model_name, head)
+    contents = shutil.copytree(round.directory, tmp_path / "out")
+    model = Builder(round, contents, {}, keep_pretrained=False).add_model(round.config().model_name, head)
     reference = Reference(checkpoint("bert", kind), kind)
     for text, output in zip(TEXTS[:3], model.run(model.tokenizer.encode_all([[t] for t in TEXTS[:3]])), strict=True):
         np.testing.assert_allclose(output, read(reference.model(**reference.encode(text))).detach(), atol=1e-4)

@@ -103,7 +103,7 @@ def test_another_process_path_and_instruction_set_build_the_same_bytes(checkpoin
         convert(source, tmp_path / f"here/{number}", *settings, threads=2)
         copy = shutil.copytree(source, tmp_path / f"copies/{number}")
         elsewhere.insert(0, [str(copy), str(tmp_path / f"there/{number}"), *settings])
-    code = f"from tests.test_weights import convert\nfor case in {json.dumps(elsewhere)}: convert(*case)"
+    code = f"from {__name__} import convert\nfor case in {json.dumps(elsewhere)}: convert(*case)"
     subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, env=os.environ | OTHER_MACHINE, check=True)
 
     here, there = (

@@ -53,6 +53,7 @@ class RoundConfig:
     precision: str = one_of("fp32", PRECISIONS)
     sample_file: str | None = None
     min_agreement: float | None = bounded(None, least=0, most=1)
+    recheck_margin: float | None = bounded(None, least=1e-6)
     signature: Literal["hmac-sha256", "dynabench-sha1"] = "hmac-sha256"
     insight_tolerance: float | None = bounded(None, least=1e-6, most=1)
     workers: int = bounded(1, least=1, most=1024)

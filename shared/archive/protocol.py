@@ -10,6 +10,8 @@ from .record import Record
 
 CONTENT_TYPE = "application/json"
 ROUND_HEADER = "Roundserve-Round"
+PRECISION_HEADER = "Roundserve-Precision"
+"""Sent only by a round that runs in another precision than it was built for."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ..archive.record import MAIN_PART
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import BuildError, MissingInput
 from ..models.cpus import threads_per_worker
-from ..models.engines import engines_with
+from ..models.engines import CHECKED, engines_with
 from ..models.model import Model
 from ..models.spec import Hardware, Head, ModelSpec
 from ..pipelines.base import ModelOptions
@@ -41,7 +41,7 @@ class Builder:
         self.stamps: dict[str, str] = {}
         self._round, self._locked, self._keep_pretrained = round, locked, keep_pretrained
         self._sources: dict[str, Source] = {}
-        self._hardware = Hardware(threads_per_worker())
+        self._hardware = Hardware(threads_per_worker(), bf16=True)  # on any CPU, since the gate must see its rounding
 
     def locate(self, name: str) -> Path:
         path = self._round.locate(name)
@@ -61,13 +61,15 @@ class Builder:
         engine, precision = config.save_mode, options.get("precision") or config.precision
         if engine not in (able := engines_with(precision)):
             raise BuildError(f'{precision} needs "save_mode": {" or ".join(map(json.dumps, able))}, not "{engine}"')
+        if precision == CHECKED and not head.gives_logits:
+            raise BuildError(f"{precision} checks decisions and an embedding makes none; use int8 or bf16")
         sample_file = self.locate(config.sample_file) if config.sample_file else None
         samples, loaded = read_samples(sample_file, pairs=options.get("pairs", False)), self._load(source, head)
         spec = loaded.spec(engine, options.get("max_length") or config.max_length)
         if check := options.get("check"):
             check(spec.labels)
         export = Export(loaded.model, spec, self.directory / part, self._hardware, self._keep_pretrained)
-        model = convert(loaded, export, precision, samples, config.min_agreement)
+        model = convert(loaded, export, precision, samples, config)
         self.models[part] = model.spec
         return model
 

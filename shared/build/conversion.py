@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 
+from ..config import RoundConfig
+from ..errors import BuildError
+from ..models.engines import libraries_of
 from ..models.model import Model
+from ..models.spec import PRETRAINED_FILE
 from ..terminal import say, working
 from .drift import check_drift
 from .engines import Export
 from .engines.weights import store_once
+from .margin import measure_margin
 from .samples import read_samples
 from .sources.base import LoadedModel
 from .sources.vocabulary import check_tokens, keep_markers_whole
@@ -16,9 +21,9 @@ _CALIBRATION_SAMPLES = 128
 
 
 def convert(
-    source: LoadedModel, export: Export, precision: str, samples: list[list[str]], least: float | None
+    source: LoadedModel, export: Export, precision: str, samples: list[list[str]], config: RoundConfig
 ) -> Model:
-    """A lower precision is calibrated on `samples`, and must agree with fp32 on the share `least` of them."""
+    """A lower precision is calibrated on `samples`, and must agree with fp32 on them."""
     spec, directory = export.spec, export.directory
     made_up = [text for (text,) in read_samples(None, pairs=False)]  # the user's samples are never stored
     with working(f"Exporting {spec.source} to {spec.engine}"):
@@ -28,13 +33,25 @@ def convert(
     check_tokens(model.tokenizer, source.tokenizer, made_up, spec.source)
     say(f"{source.prove(model, made_up, export.hardware)}, up to {spec.max_length} tokens")
     if precision != spec.precision:
-        inputs = model.tokenizer.encode_all(samples)
-        with working(f"Rounding to {precision}, and comparing with fp32 on {len(inputs)} samples"):
-            expected, spec = model.run(inputs), replace(spec, precision=precision)
-            model = replace(export, spec=spec, samples=inputs[:_CALIBRATION_SAMPLES]).write()
-        say(check_drift(expected, model.run(inputs), spec, least))
+        model = _rounded(model, replace(export, spec=replace(spec, precision=precision)), samples, config)
     model.store_probes(made_up[:_PROBES])
     store_once(directory, spec.engine, keep_pretrained=export.keep_pretrained)
-    if export.keep_pretrained:  # its graph may have changed since the proof
-        Model(directory, spec, export.hardware).replay_probes()
+    if export.keep_pretrained or model.engine.exact:  # a graph may have changed since the proof
+        Model(directory, model.spec, export.hardware).replay_probes()
+    return model
+
+
+def _rounded(exact: Model, export: Export, samples: list[list[str]], config: RoundConfig) -> Model:
+    spec, inputs = export.spec, exact.tokenizer.encode_all(samples)
+    if "transformers" in libraries_of(spec) and not (export.directory / PRETRAINED_FILE).is_file():
+        raise BuildError(f"{spec.precision} needs PyTorch weights and {spec.source} is an ONNX graph; use int8")
+    with working(f"Rounding to {spec.precision}, and comparing with fp32 on {len(inputs)} samples"):
+        expected = exact.run(inputs)
+        model = replace(export, samples=inputs[:_CALIBRATION_SAMPLES]).write()
+        found = model.engine.run(inputs)
+    if model.engine.exact:
+        margin = config.recheck_margin or measure_margin(model, samples, expected, found)
+        model.spec = replace(spec, margin=margin)
+        say(f"A text within {margin:g} logits of another decision runs again in fp32")
+    say(check_drift(expected, found, spec, config.min_agreement))
     return model

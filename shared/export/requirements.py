@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from ..archive.record import Record
 from ..errors import BuildError
-from ..models.engines import ENGINES
+from ..models.engines import libraries_of
 from ..models.model import INSIGHT_LIBRARIES
 from ..models.spec import PYTORCH_FILES
 
@@ -29,7 +29,7 @@ _CPU_TORCH_INDEX = "--extra-index-url https://download.pytorch.org/whl/cpu"
 
 def libraries(record: Record, *, insights: bool) -> set[str]:
     """What the round's code imports."""
-    of_engines = [name for spec in record.models.values() for name in ENGINES[spec.engine].libraries]
+    of_engines = [name for spec in record.models.values() for name in libraries_of(spec)]
     return {*_ALWAYS, *of_engines, *(INSIGHT_LIBRARIES if insights else ())}
 
 
@@ -43,7 +43,7 @@ def spare_weights(record: Record) -> list[str]:
     """The files of PyTorch weights that no prediction reads."""
     if record.handler != "standard":  # its code may read them, and so may its graph
         return []
-    parts = [part for part, spec in record.models.items() if spec.engine != "pretrained"]
+    parts = [part for part, spec in record.models.items() if "transformers" not in libraries_of(spec)]
     names = [str(PurePosixPath(part, name)) for part in parts for name in PYTORCH_FILES]
     return [name for name in names if name in record.files]
 

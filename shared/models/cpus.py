@@ -1,4 +1,4 @@
-"""How many threads a worker should use. More threads than CPUs is many times slower, not faster."""
+"""What the CPUs can do, and how many threads a worker should use: more threads than CPUs is many times slower."""
 
 import os
 from collections.abc import Iterator
@@ -16,6 +16,11 @@ def threads_per_worker(workers: int = 1, *, root: Path = Path("/")) -> int:
             return whole_number(value.split(",")[0], name)  # OpenMP allows a list, one count per level of nesting
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, int(min([visible, *_quotas(root)]) / workers))
+
+
+def has_bf16(*, root: Path = Path("/")) -> bool:
+    """Whether the CPU multiplies in bf16. Only x86 on Linux is known to."""
+    return "avx512_bf16" in _read(root / "proc/cpuinfo").split()
 
 
 def _quotas(root: Path) -> Iterator[float]:

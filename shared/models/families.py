@@ -13,7 +13,7 @@ class Family:
     """The first module of a layer in which tokens no longer mix. In the last, an insight keeps one token there."""
     parts: str | None = None
     """For a family that computes what BERT does, and so gets the packed graph and CTranslate2: a layer's modules, in
-    the order of `build.engines.encoder.Layer`'s fields."""
+    the order of `engines.encoder.Layer`'s fields."""
     classifier: Mapping[str, str] | None = None
     """The modules of its sequence classifier's head, each with its activation."""
     counts_from_padding: bool = False

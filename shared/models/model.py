@@ -1,16 +1,16 @@
 """One model of an archive: its tokenizer, its engine and, once asked for, its explainer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from ..errors import ArchiveError, InternalError, InvalidField
-from .engines import ENGINES, PRECISIONS
+from .engines import ENGINES, PRECISIONS, variant_of
 from .engines.base import Engine
 from .spec import PYTORCH_FILES, TOKENIZER_FILE, Hardware, ModelSpec
 from .tokenizer import Tokenizer
@@ -22,21 +22,35 @@ if TYPE_CHECKING:
 INSIGHT_LIBRARIES = ("captum", "torch", "transformers")
 PROBES_FILE = "probes.npz"
 
+Doubts: TypeAlias = Callable[[list[Floats], float], Iterable[int]]
+"""Given rounded outputs and a margin: the indices of those that are within it of another decision."""
+
+
+def near_ties(outputs: list[Floats], margin: float) -> list[int]:
+    """Where the two best labels are that close, for the input or for any of its tokens."""
+    gaps = (np.diff(np.sort(output)[..., -2:]) for output in outputs)
+    return [index for index, gap in enumerate(gaps) if (gap < margin).any()]
+
 
 class Model:
     def __init__(self, directory: Path, spec: ModelSpec, hardware: Hardware) -> None:
         self.spec = spec
         self.tokenizer = Tokenizer(directory / TOKENIZER_FILE, spec.max_length)
-        kind = ENGINES[spec.engine]
-        self.engine: Engine = resolve_name(f"{__package__}.engines.{kind.opener}")(
-            directory / kind.file, spec, hardware
-        )
+        open_engine = resolve_name(f"{__package__}.engines.{variant_of(spec).opener}")
+        self.engine: Engine = open_engine(directory / ENGINES[spec.engine].file, spec, hardware)
         self._directory = directory
         self._hardware = hardware
 
-    def run(self, inputs: Sequence[Tokens]) -> list[Floats]:
-        """One array per input, shaped as the `Head` says. It does not depend on the other inputs."""
+    def run(self, inputs: Sequence[Tokens], doubts: Doubts | None = near_ties) -> list[Floats]:
+        """One array per input, shaped as the `Head` says. It does not depend on the other inputs.
+
+        In int8-checked, those that `doubts` names are run again in fp32.
+        """
         outputs = self.engine.run(inputs)
+        if doubts and self.engine.exact and self.spec.margin:
+            again = list(doubts(outputs, self.spec.margin))
+            for index, output in zip(again, self.engine.exact.run([inputs[index] for index in again]), strict=True):
+                outputs[index] = output
         if not all(np.isfinite(output).all() for output in outputs):
             raise InternalError("the model gave NaN or infinity")
         return outputs
@@ -79,5 +93,8 @@ class Model:
             )
 
     def _probe(self, texts: Sequence[str]) -> Floats:
-        outputs = self.engine.run([self.tokenizer.encode(text) for text in texts])
-        return np.concatenate([output.ravel() for output in outputs])
+        inputs, engines = (
+            [self.tokenizer.encode(text) for text in texts],
+            filter(None, (self.engine, self.engine.exact)),
+        )
+        return np.concatenate([output.ravel() for engine in engines for output in engine.run(inputs)])

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from .cpus import has_bf16
+
 TOKENIZER_FILE = "tokenizer.json"
 PRETRAINED_FILE = "model.safetensors"
 REMAINDER_FILE = "remainder.safetensors"
@@ -51,6 +53,8 @@ class ModelSpec:
     multi_label: bool = False
     regression: bool = False
     """The outputs are quantities, not logits."""
+    margin: float | None = None
+    """In int8-checked, an input runs again in fp32 if its logits are this near to another decision."""
 
 
 @dataclass(frozen=True)
@@ -58,3 +62,5 @@ class Hardware:
     threads: int
     device: str = "cpu"
     """Where torch runs. ONNX Runtime and CTranslate2 run on the CPU."""
+    bf16: bool = field(default_factory=has_bf16)
+    """Whether a model in bf16 runs so. On a CPU without it, that takes rounding by hand, and is slower than fp32."""

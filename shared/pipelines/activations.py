@@ -35,3 +35,13 @@ def function_for(spec: ModelSpec) -> FunctionName:
     if spec.regression:
         return "none"
     return "sigmoid" if spec.multi_label or len(spec.labels) == 1 else "softmax"
+
+
+def log_odds(logits: NDArray[Any], function: str) -> Doubles:
+    """Each label's score on the scale of logits, where it neither saturates nor changes its order."""
+    values = unchanged(logits)
+    if function != "softmax":
+        return values
+    rivals = np.where(np.eye(len(values), dtype=bool), -np.inf, values)
+    odds: Doubles = values - np.logaddexp.reduce(rivals, axis=1)
+    return odds

@@ -1,16 +1,16 @@
 """The contract of a pipeline: what it puts in an archive, and how it turns a request into a reply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
 
 from ..archive.record import MAIN_PART, Labelling, Record
 from ..config import RoundConfig
 from ..errors import TooLarge
-from ..models.model import Model
+from ..models.model import Model, near_ties
 from ..models.spec import Hardware, Head, ModelSpec
 from ..models.tokens import Floats, Tokens
 
@@ -46,10 +46,12 @@ class Round:
     config: RoundConfig
     record: Record
     hardware: Hardware
+    opened: list[Model] = field(default_factory=list)
 
     def open_model(self, part: str = MAIN_PART, hardware: Hardware | None = None) -> Model:
         model = Model(self.directory / part, self.record.models[part], hardware or self.hardware)
         model.replay_probes()
+        self.opened.append(model)
         return model
 
 
@@ -152,7 +154,19 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
         return tokens
 
 
-def run_together(model: Model, jobs: Sequence[Job]) -> list[list[Floats]]:
-    """Run the inputs of all jobs as one lot, and hand each job its own outputs."""
-    outputs = iter(model.run([tokens for job in jobs for tokens in job.inputs]))
-    return [list(islice(outputs, len(job.inputs))) for job in jobs]
+def run_together(
+    model: Model, jobs: Sequence[JobT], doubts: Callable[[JobT, list[Floats], float], Iterable[int]] | None = None
+) -> list[list[Floats]]:
+    """Run the inputs of all jobs as one lot, and hand each job its own outputs.
+
+    `doubts` is a `models.model.Doubts` for one job, if the mode decides more than which label is best.
+    """
+    places = [slice(*ends) for ends in pairwise(accumulate((len(job.inputs) for job in jobs), initial=0))]
+
+    def of_all(outputs: list[Floats], margin: float) -> Iterator[int]:
+        for job, place in zip(jobs, places, strict=True):
+            own = doubts(job, outputs[place], margin) if doubts else near_ties(outputs[place], margin)
+            yield from (place.start + index for index in own)
+
+    outputs = model.run([tokens for job in jobs for tokens in job.inputs], of_all)
+    return [outputs[place] for place in places]

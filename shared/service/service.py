@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol
 
-from ..archive.protocol import ROUND_HEADER, Pending, Request, Response, Route
+from ..archive.protocol import PRECISION_HEADER, ROUND_HEADER, Pending, Request, Response, Route
 from ..archive.record import Record
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError, InternalError, InvalidField, NotFound, Overloaded, RequestError
@@ -72,6 +72,10 @@ class Service:
         self._signer = Signer(round) if pipeline_type.signs else None
         self.pipeline = pipeline_type(round)
         self.headers = {ROUND_HEADER: record.name}
+        for model in round.opened:
+            if substitute := model.engine.substitute:
+                self.headers[PRECISION_HEADER] = substitute
+                logger.warning("This CPU has no %s, so %s runs in %s", model.spec.precision, record.name, substitute)
         self._steps: Steps = steps or self
         self._meter = metrics.Meter(record, sink)
         self._explaining = Lock()

@@ -7,9 +7,9 @@ import numpy as np
 from ...errors import BuildError
 from ...models.engines.ctranslate2 import COMPUTE_TYPES, HEAD_FILE, import_ctranslate2
 from ...models.engines.dense import Dense, save_layers
+from ...models.engines.encoder import Norm, read_encoder
 from ...models.families import FAMILIES
 from . import Export
-from .encoder import Norm, read_encoder
 
 
 def write(export: Export) -> None:

@@ -7,8 +7,8 @@ import onnx
 import torch
 
 from ...models.engines.batching import INPUTS
+from ...models.engines.encoder import read_encoder
 from . import Export, graph
-from .encoder import read_encoder
 from .packed_graph import packed_graph
 from .torch import tracing
 

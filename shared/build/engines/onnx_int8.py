@@ -13,6 +13,7 @@ import onnx
 from onnx import helper, numpy_helper, version_converter
 
 from ...errors import BuildError
+from ...models.engines.onnx import INT8_FILE
 from ...models.tokens import Floats
 from . import Export
 from .calibration import observe
@@ -24,7 +25,16 @@ _NARROWEST = 32
 
 
 def write(export: Export) -> None:
-    """Rewrite the fp32 graph. The samples show which channels hold outliers."""
+    save(_quantized(export), export.path)
+
+
+def write_beside(export: Export) -> None:
+    """The fp32 graph stays."""
+    save(_quantized(export), export.path.with_name(INT8_FILE))
+
+
+def _quantized(export: Export) -> onnx.ModelProto:
+    """From the fp32 graph. The samples show which channels hold outliers."""
     path = export.path
     model = onnx.load(path)
     if any(not each.domain and each.version < OPSET for each in model.opset_import):
@@ -58,12 +68,11 @@ def write(export: Export) -> None:
     graph.weights += [tensor for name, tensor in tensors.items() if name not in replaced]
     inputs = [each for each in model.graph.input if each.name not in tensors]
     opsets = {each.domain: each.version for each in model.opset_import} | {RUNTIME_DOMAIN: 1}
-    quantized = helper.make_model(
+    return helper.make_model(
         graph.finish(inputs, list(model.graph.output)),
         opset_imports=[helper.make_opsetid(*each) for each in opsets.items()],
         ir_version=model.ir_version,
     )
-    save(quantized, path)
 
 
 def _multiply(graph: Graph, source: str, weights: dict[str, Floats], seen: Floats) -> None:

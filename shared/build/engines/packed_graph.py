@@ -14,8 +14,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from ...models.engines.encoder import Encoder, Layer, Norm
 from ...models.spec import Head
-from .encoder import Encoder, Layer, Norm
 from .graph import Graph, as_model
 
 _ACTIVATIONS = {"identity": "Identity", "relu": "Relu", "tanh": "Tanh"}

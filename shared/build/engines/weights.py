@@ -13,6 +13,7 @@ from onnx import external_data_helper, helper, numpy_helper
 from safetensors.numpy import load_file, save_file
 
 from ...models.engines import ENGINES
+from ...models.engines.onnx import INT8_FILE
 from ...models.engines.weights import WEIGHTS_FORMAT
 from ...models.spec import PRETRAINED_FILE, REMAINDER_FILE
 from . import graph
@@ -20,12 +21,14 @@ from . import graph
 
 def store_once(directory: Path, engine: str, *, keep_pretrained: bool) -> None:
     """With `keep_pretrained`, only an ONNX graph can do without a copy of its own."""
-    if ENGINES[engine].weights == PRETRAINED_FILE or not (directory / PRETRAINED_FILE).is_file():
-        return
-    if not keep_pretrained:
-        _keep_remainder(directory, engine)
-    elif engine == "onnx":
-        _point_at_checkpoint(directory / ENGINES[engine].file)
+    holder = ENGINES[engine].weights
+    if holder != PRETRAINED_FILE and (directory / PRETRAINED_FILE).is_file():
+        if not keep_pretrained:
+            _keep_remainder(directory, engine)
+        elif engine == "onnx":
+            _point_at(holder := PRETRAINED_FILE, directory / ENGINES[engine].file)
+    if (directory / INT8_FILE).is_file():
+        _point_at(holder, directory / INT8_FILE)
 
 
 def _keep_remainder(directory: Path, engine: str) -> None:
@@ -40,15 +43,15 @@ def _keep_remainder(directory: Path, engine: str) -> None:
     (directory / PRETRAINED_FILE).unlink()
 
 
-def _point_at_checkpoint(path: Path) -> None:
-    """Let the graph read its matrices from ``model.safetensors``, where those of its products lie transposed."""
+def _point_at(holder: str, path: Path) -> None:
+    """Let the graph read its matrices from that file. In a checkpoint, those of its products lie transposed."""
     model = onnx.load(path)
-    with _mapped(path.with_name(PRETRAINED_FILE)) as held:
+    with _mapped(path.with_name(holder)) as held:
         for tensor in model.graph.initializer:
             readers = [node for node in model.graph.node if tensor.name in node.input]
             is_factor = all(node.op_type == "MatMul" and node.input[0] != tensor.name for node in readers)
             if place := _find(numpy_helper.to_array(tensor), held, "FC" if readers and is_factor else "C"):
-                external_data_helper.set_external_data(tensor, PRETRAINED_FILE, place["offset"], len(tensor.raw_data))
+                external_data_helper.set_external_data(tensor, holder, place["offset"], len(tensor.raw_data))
                 tensor.ClearField("raw_data")
                 if place["order"] == "F":
                     tensor.dims.reverse()

@@ -2,21 +2,30 @@
 
 from dataclasses import dataclass
 
-from ..spec import PRETRAINED_FILE
+from ..spec import PRETRAINED_FILE, ModelSpec
 
-PRECISIONS = {"fp32": 1e-3, "int8": 0.1}
+CHECKED = "int8-checked"
+PRECISIONS = {"fp32": 1e-3, "bf16": 0.1, "int8": 0.1, CHECKED: 0.1}
 """Each with the share by which outputs may differ on a CPU that adds in another order. Rounding magnifies that."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """An engine in one precision. Functions are given by name, so that only the chosen one's library is imported."""
+
+    writer: str | None
+    """In ``build/engines/``. It takes an `Export`."""
+    opener: str
+    """In this folder. It takes the engine's file, the model's spec and the hardware, and gives a `base.Engine`."""
+    libraries: tuple[str, ...] = ()
+    """Beyond the engine's own."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class EngineKind:
-    """Functions are given by name, so that only the chosen engine's library is ever imported."""
-
     file: str
-    opener: str
-    """In this folder. It takes the file, the model's spec and the hardware, and gives a `base.Engine`."""
-    writers: dict[str, str | None]
-    """For each of its precisions, the function in ``build/engines/`` that writes the file, if any. fp32's is first."""
+    variants: dict[str, Variant]
+    """By precision."""
     weights: str
     """The file that holds the matrices."""
     libraries: tuple[str, ...]
@@ -29,29 +38,30 @@ class EngineKind:
 ENGINES = {
     "onnx": EngineKind(
         file="model.onnx",
-        opener="onnx:open_engine",
-        writers={"fp32": "onnx:write", "int8": "onnx_int8:write"},
+        variants={
+            "fp32": Variant("onnx:write", "onnx:open_onnx"),
+            "bf16": Variant(None, "onnx:open_bf16", ("torch", "transformers")),
+            "int8": Variant("onnx_int8:write", "onnx:open_onnx"),
+            CHECKED: Variant("onnx_int8:write_beside", "onnx:open_checked"),
+        },
         weights="model.onnx.data",
         libraries=("onnxruntime",),
     ),
     "ctranslate2": EngineKind(
         file="ctranslate2",
-        opener="ctranslate2:CTranslate2Engine",
-        writers={"fp32": "ctranslate2:write", "int8": "ctranslate2:write"},
+        variants=dict.fromkeys(("fp32", "int8"), Variant("ctranslate2:write", "ctranslate2:CTranslate2Engine")),
         weights="ctranslate2/model.bin",
         libraries=("ctranslate2",),
     ),
     "torchscript": EngineKind(
         file="model.pt",
-        opener="torch:open_traced",
-        writers={"fp32": "torch:write_traced"},
+        variants={"fp32": Variant("torch:write_traced", "torch:open_traced")},
         weights="model.pt",
         libraries=("torch",),
     ),
     "pretrained": EngineKind(
         file=PRETRAINED_FILE,
-        opener="torch:open_eager",
-        writers={"fp32": None},
+        variants={"fp32": Variant(None, "torch:open_eager")},
         weights=PRETRAINED_FILE,
         libraries=("torch", "transformers"),
     ),
@@ -59,4 +69,13 @@ ENGINES = {
 
 
 def engines_with(precision: str) -> list[str]:
-    return [name for name, kind in ENGINES.items() if precision in kind.writers]
+    return [name for name, kind in ENGINES.items() if precision in kind.variants]
+
+
+def variant_of(spec: ModelSpec) -> Variant:
+    return ENGINES[spec.engine].variants[spec.precision]
+
+
+def libraries_of(spec: ModelSpec) -> tuple[str, ...]:
+    """What its predictions import. With transformers, they read the PyTorch weights."""
+    return ENGINES[spec.engine].libraries + variant_of(spec).libraries

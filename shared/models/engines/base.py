@@ -11,6 +11,10 @@ from .batching import plan
 class Engine(ABC):
     token_budget = 1024
     """Tokens in one pass. On a CPU, larger passes take more memory and are hardly faster."""
+    exact: "Engine | None" = None
+    """The same model in fp32, if this one's doubtful answers are to be checked."""
+    substitute: str | None = None
+    """The precision that it runs in, if this CPU lacks the model's own."""
     max_padding: float | None = 0.1
     """The share of a pass that may be padding; None for an engine that never pads."""
 

@@ -1,6 +1,7 @@
 """Grouping inputs by length, since padding is the largest avoidable cost."""
 
 from collections.abc import Sequence
+from itertools import chain, groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,36 @@ def plan(lengths: Sequence[int], token_budget: int, max_padding: float | None) -
             batches.append([index])
             real = lengths[index]
     return batches
+
+
+def even_shares(lengths: Sequence[int], count: int) -> list[list[int]]:
+    """Indices in at most `count` shares of about as many tokens, like lengths together."""
+    shares: list[list[int]] = [[] for _ in range(count)]
+    fair, dealt = sum(lengths) / count, 0
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        shares[int((dealt + lengths[index] / 2) // fair)].append(index)
+        dealt += lengths[index]
+    return [share for share in shares if share]
+
+
+def pack(batch: Sequence[Tokens]) -> dict[str, NDArray[np.int64]]:
+    """The tokens of all inputs in one row, end to end. A group is a run of inputs of equal length."""
+    lengths = [len(tokens) for tokens in batch]
+    groups = np.array([(len(list(run)), length) for length, run in groupby(lengths)], np.int64)
+    return {
+        "input_ids": np.fromiter(chain.from_iterable(tokens.ids for tokens in batch), np.int64),
+        "token_type_ids": np.fromiter(chain.from_iterable(tokens.segments for tokens in batch), np.int64),
+        "position_ids": np.fromiter(chain.from_iterable(map(range, lengths)), np.int64),
+        "first_tokens": np.cumsum([0, *lengths[:-1]], dtype=np.int64),
+        "group_texts": groups[:, 0],
+        "group_tokens": groups[:, 0] * groups[:, 1],
+    }
+
+
+def unpack(output: Floats, batch: Sequence[Tokens], head: Head) -> list[Floats]:
+    if not head.per_token:
+        return list(output)
+    return np.split(output, np.cumsum([len(tokens) for tokens in batch[:-1]], dtype=np.int64))
 
 
 def pad(batch: Sequence[Tokens], pad_id: int) -> dict[str, NDArray[np.int64]]:

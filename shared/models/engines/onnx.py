@@ -1,32 +1,28 @@
 """ONNX Runtime, on a packed graph of our own or on an ordinary padded export."""
 
 from collections.abc import Sequence
-from itertools import chain, groupby
+from concurrent.futures import Future, wait
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
+from ..cancellation import raise_if_cancelled
+from ..priority import may_take_every_cpu
 from ..spec import Hardware, ModelSpec
 from ..tokens import Floats, Tokens
 from .base import Engine
-from .batching import pad, unpad
-from .parallel import ParallelEngine
+from .batching import even_shares, pack, pad, plan, unpack, unpad
 
+INT8_FILE = "int8.onnx"
+"""Lies beside the fp32 graph, in a model that has both."""
 INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 # This fused kernel takes five times as long as the operators that it replaces.
 _HARMFUL_FUSIONS = ["SkipLayerNormFusion"]
-_CHEAP_TO_COPY = 150 * 2**20
-"""Bytes of fp32 weights. A `ParallelEngine` is a tenth faster, which is not worth doubling a larger model's memory."""
-
-
-def open_engine(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
-    engine = open_onnx(path, spec, hardware)
-    size = max(file.stat().st_size for file in path.parent.glob("model.*"))  # whichever holds the weights
-    if hardware.threads == 1 or (spec.precision == "fp32" and size > _CHEAP_TO_COPY):
-        return engine
-    return ParallelEngine(engine, lambda: open_onnx(path, spec, Hardware(threads=1)), hardware.threads)
+_FEWEST_TOKENS = 48
+"""With fewer in a pass, reading the weights once for each CPU costs more than it saves."""
 
 
 def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware) -> "OnnxEngine":
@@ -41,14 +37,37 @@ def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware) -> "OnnxEngine":
         str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=_HARMFUL_FUSIONS
     )
     is_packed = any(each.name == "group_tokens" for each in session.get_inputs())
-    return PackedEngine(session, spec) if is_packed else OnnxEngine(session, spec)
+    return (PackedEngine if is_packed else OnnxEngine)(session, spec, hardware.threads)
+
+
+def open_checked(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
+    engine = open_onnx(path.with_name(INT8_FILE), replace(spec, precision="int8"), hardware)
+    engine.exact = open_onnx(path, replace(spec, precision="fp32"), hardware)
+    return engine
+
+
+def open_bf16(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
+    """ONNX Runtime has no bf16 product on x86, so the graph is only for CPUs that have none either."""
+    if hardware.bf16:
+        from .bf16 import open_engine
+
+        return open_engine(path.parent, spec, hardware)
+    engine = open_onnx(path, spec, hardware)
+    engine.substitute = "fp32"
+    return engine
 
 
 class OnnxEngine(Engine):
-    """On a graph that takes transformers' padded inputs."""
+    """On a graph that takes transformers' padded inputs.
 
-    def __init__(self, session: Any, spec: ModelSpec) -> None:
-        self.session, self._spec = session, spec
+    The small operators between matrix products leave most threads idle. So with enough work each thread of the
+    session takes a pass of its own, on the same weights. One that ends early helps with the passes that still run.
+    """
+
+    token_budget = 512
+
+    def __init__(self, session: Any, spec: ModelSpec, threads: int) -> None:
+        self.session, self._spec, self._threads = session, spec, threads
         self._input_types = {each.name: INTEGERS[each.type] for each in session.get_inputs()}
         self._output = session.get_outputs()[0].name
         if spec.precision == "int8" and self.max_padding:
@@ -60,9 +79,44 @@ class OnnxEngine(Engine):
         offered = self._offer(batch)
         return {name: np.asarray(offered[name], kind) for name, kind in self._input_types.items()}
 
+    def run(self, inputs: Sequence[Tokens]) -> list[Floats]:
+        waiting, outputs = self._passes([len(tokens) for tokens in inputs]), {}
+        while waiting:
+            raise_if_cancelled()
+            taken = [waiting.pop() for _ in range(min(self._threads if may_take_every_cpu() else 1, len(waiting)))]
+            found = self._side_by_side([[inputs[index] for index in each] for each in taken])
+            outputs.update(zip((index for each in taken for index in each), found, strict=True))
+        return [outputs[index] for index in range(len(inputs))]
+
     def run_batch(self, batch: Sequence[Tokens]) -> list[Floats]:
         (output,) = self.session.run([self._output], self.feed(batch))
         return self._split(output, batch)
+
+    def _passes(self, lengths: list[int]) -> list[list[int]]:
+        """As many for each thread, of about one size, and the largest last."""
+        total = sum(lengths)
+        count = min(self._threads * -(-total // (self._threads * self.token_budget)), total // _FEWEST_TOKENS)
+        passes = [
+            [share[at] for at in batch]
+            for share in even_shares(lengths, max(count, 1))
+            for batch in plan([lengths[index] for index in share], 2 * self.token_budget, self.max_padding)
+        ]
+        return sorted(passes, key=lambda indices: sum(lengths[index] for index in indices))
+
+    def _side_by_side(self, batches: list[list[Tokens]]) -> list[Floats]:
+        """The first runs on this thread, which cannot help the others, so it should be the largest."""
+        feeds = [self.feed(batch) for batch in batches[1:]]  # the runtime reads these until it calls back
+        others: list[Future[Floats]] = []
+        try:
+            for feed in feeds:
+                self.session.run_async([self._output], feed, _settle, future := Future[Floats]())
+                others.append(future)
+            outputs = self.run_batch(batches[0])
+        finally:
+            wait(others)
+        for batch, future in zip(batches[1:], others, strict=True):
+            outputs += self._split(future.result(), batch)
+        return outputs
 
     def _offer(self, batch: Sequence[Tokens]) -> dict[str, Any]:
         return pad(batch, self._spec.pad_id)
@@ -72,23 +126,19 @@ class OnnxEngine(Engine):
 
 
 class PackedEngine(OnnxEngine):
-    """The tokens of all inputs in one row, end to end. `build/engines/packed_graph.py` writes the graph."""
+    """On a graph that `build/engines/packed_graph.py` wrote."""
 
     max_padding = None
 
     def _offer(self, batch: Sequence[Tokens]) -> dict[str, Any]:
-        lengths = [len(tokens) for tokens in batch]
-        groups = np.array([(len(list(run)), length) for length, run in groupby(lengths)])
-        return {
-            "input_ids": list(chain.from_iterable(tokens.ids for tokens in batch)),
-            "token_type_ids": list(chain.from_iterable(tokens.segments for tokens in batch)),
-            "position_ids": list(chain.from_iterable(map(range, lengths))),
-            "first_tokens": np.cumsum([0, *lengths[:-1]]),
-            "group_texts": groups[:, 0],
-            "group_tokens": groups[:, 0] * groups[:, 1],
-        }
+        return pack(batch)
 
     def _split(self, output: Floats, batch: Sequence[Tokens]) -> list[Floats]:
-        if not self._spec.head.per_token:
-            return list(output)
-        return np.split(output, np.cumsum([len(tokens) for tokens in batch[:-1]], dtype=np.int64))
+        return unpack(output, batch, self._spec.head)
+
+
+def _settle(outputs: list[Floats], future: Future[Floats], error: str) -> None:
+    if error:
+        future.set_exception(RuntimeError(error))
+    else:
+        future.set_result(outputs[0])

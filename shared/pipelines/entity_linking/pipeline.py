@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from ... import fields
 from ...archive.record import MAIN_PART
 from ...errors import TooLarge
+from ...models.engines import CHECKED
 from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, in_windows
@@ -59,10 +60,13 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
     def build(cls, builder: Builder, settings: Settings) -> None:
         documents = read_documents(builder.locate(settings.documents))
         builder.add_model(builder.config.model_name, Head.TOKEN, check=check_tags)
-        options: ModelOptions = {"part": _READER, "precision": settings.reader_precision, "max_length": _READER_TOKENS}
-        builder.add_model(settings.reader, Head.SEQUENCE, **options | {"pairs": True, "check": check_outputs})
+        usual = "fp32" if builder.config.precision == CHECKED else None
+        options: ModelOptions = {"part": _READER, "precision": settings.reader_precision or usual, "pairs": True}
+        builder.add_model(
+            settings.reader, Head.SEQUENCE, **options | {"max_length": _READER_TOKENS, "check": check_outputs}
+        )
         encoder = SentenceEncoder.build(
-            builder, settings.retriever, Prompts(), part=_RETRIEVER, precision=settings.retriever_precision
+            builder, settings.retriever, Prompts(), part=_RETRIEVER, precision=settings.retriever_precision or usual
         )
         build_index(builder, builder.directory / _INDEX, encoder, documents)
 

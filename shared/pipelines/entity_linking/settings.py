@@ -7,7 +7,7 @@ from typing import Literal, Self, TypeAlias, get_args
 
 from ... import schema
 from ...errors import ConfigError
-from ...models.engines import PRECISIONS
+from ...models.engines import CHECKED, PRECISIONS
 from ...schema import bounded, one_of
 
 AnnotationType: TypeAlias = Literal["char", "word"]
@@ -16,8 +16,11 @@ IndexPrecision: TypeAlias = Literal["fp32", "fp16", "int8"]
 ANNOTATION_TYPES = get_args(AnnotationType)
 MOST_CANDIDATES = 100
 PARTS = ("mention", "retriever", "index", "reader")
+_UNCHECKED = [name for name in PRECISIONS if name != CHECKED]
+"""The retriever and the reader make no decision of their own."""
 _DEVICE = r"cpu|mps|cuda(:\d+)?"
 _RELIK_PRECISIONS = {"32": "fp32", "float32": "fp32", "16": "fp16", "float16": "fp16", "8": "int8"}
+_RELIK_PRECISIONS["bfloat16"] = "bf16"
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,9 @@ class Settings:
     retriever_device: str | None = None
     index_device: str | None = None
     reader_device: str | None = None
-    retriever_precision: str | None = one_of(None, PRECISIONS)
+    retriever_precision: str | None = one_of(None, _UNCHECKED)
     index_precision: IndexPrecision = "fp32"
-    reader_precision: str | None = one_of(None, PRECISIONS)
+    reader_precision: str | None = one_of(None, _UNCHECKED)
 
     def __post_init__(self) -> None:
         for part in PARTS:
@@ -75,5 +78,5 @@ def _require_built(part: str, built: str, wanted: str) -> None:
         key = "precision" if part == "mention" else f"{part}_precision"
         raise ConfigError(
             f"the {part} model was built in {built}, which only a new build changes. Unset the variable, or set "
-            f"{key!r} ({' or '.join(PRECISIONS)}) in setup_config.json and build again. INDEX_PRECISION needs no build."
+            f"{key!r} in setup_config.json and build again. INDEX_PRECISION needs no build."
         )

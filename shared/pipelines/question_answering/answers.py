@@ -1,6 +1,6 @@
 """From the start and end logits of a passage's windows to one answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -39,26 +39,42 @@ def best_answer(
     """The best span of at most `longest` tokens, or no answer if every window rates that higher."""
     read = list(zip(windows, logits, strict=True))
     by_logit = attrgetter("logit")
-    best = max(filter(None, (_best_span(passage, *each, longest) for each in read)), key=by_logit)
+    best = max((answer for each in read for answer in _best_spans(passage, *each, longest)), key=by_logit)
     if not may_abstain:
         return best
     none = min((_answer(*each, _NOWHERE, _NOWHERE) for each in read), key=by_logit)
     return max(best, none, key=by_logit)
 
 
-def _best_span(passage: str, window: Tokens, logits: Floats, longest: int) -> Answer | None:
+def doubtful_windows(
+    passage: str, windows: Sequence[Tokens], logits: Sequence[Floats], margin: float, longest: int, may_abstain: bool
+) -> list[int]:
+    """The windows that hold an answer within `margin` of the best, unless all such answers are the same."""
+    read = list(enumerate(zip(windows, logits, strict=True)))
+    offers = [(at, answer) for at, each in read for answer in _best_spans(passage, *each, longest, count=2)]
+    nothing = [(at, _answer(*each, _NOWHERE, _NOWHERE)) for at, each in read] if may_abstain else []
+    lowest = min((answer.logit for _, answer in nothing), default=-np.inf)
+    least = max(lowest, *(answer.logit for _, answer in offers)) - margin
+    rivals = [(at, answer) for at, answer in offers if answer.logit > least]
+    rivals += [(at, answer) for at, answer in nothing if least < lowest and answer.logit < lowest + margin]
+    return sorted({at for at, _ in rivals}) if len({answer.bounds(passage) for _, answer in rivals}) > 1 else []
+
+
+def _best_spans(passage: str, window: Tokens, logits: Floats, longest: int, count: int = 1) -> Iterator[Answer]:
     visible = [
         source == PASSAGE and bool(passage[start:end].strip())
         for source, (start, end) in zip(window.sources, window.offsets, strict=True)
     ]
-    if not any(visible):
-        return None
     starts, ends = np.where(visible, logits.T, -np.inf)
     longest = min(longest, len(window))
     # Row i holds the end logits of the tokens from i on, so a column is an answer's length less one.
     ends_after = sliding_window_view(np.pad(ends, (0, longest - 1), constant_values=-np.inf), longest)
-    first, more = divmod(int((starts[:, None] + ends_after).argmax()), longest)
-    return _answer(window, logits, first, first + more)
+    sums = starts[:, None] + ends_after
+    for _ in range(count):
+        first, more = divmod(int(sums.argmax()), longest)
+        if sums[first, more] > -np.inf:
+            yield _answer(window, logits, first, first + more)
+        sums[first, more] = -np.inf
 
 
 def _answer(window: Tokens, logits: Floats, first: int, last: int) -> Answer:

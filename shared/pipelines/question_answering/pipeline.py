@@ -13,7 +13,7 @@ from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
 from ...schema import bounded
 from ..base import Builder, Job, Pipeline, Reply, Round, run_together
 from . import squad
-from .answers import PASSAGE, Answer, best_answer
+from .answers import PASSAGE, Answer, best_answer, doubtful_windows
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,16 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
     def predict(self, jobs: Sequence[QuestionJob]) -> list[Reply]:
         return [
             self._reply(job, self._answer(job, logits))
-            for job, logits in zip(jobs, run_together(self.model, jobs), strict=True)
+            for job, logits in zip(jobs, run_together(self.model, jobs, self._doubts), strict=True)
         ]
 
     def _answer(self, job: QuestionJob, logits: list[Floats]) -> Answer:
         longest, may_abstain = self.settings.max_answer_tokens, self.settings.allow_no_answer
         return best_answer(job.texts["context"], job.inputs, logits, longest=longest, may_abstain=may_abstain)
+
+    def _doubts(self, job: QuestionJob, logits: list[Floats], margin: float) -> list[int]:
+        longest, may_abstain = self.settings.max_answer_tokens, self.settings.allow_no_answer
+        return doubtful_windows(job.texts["context"], job.inputs, logits, margin, longest, may_abstain)
 
     def _reply(self, job: QuestionJob, answer: Answer) -> dict[str, Any]:
         start, end = answer.bounds(job.texts["context"])

@@ -1,5 +1,6 @@
 """From a classifier's logits to scores, to the labels that pass their thresholds, and to one label."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -9,7 +10,7 @@ import numpy as np
 from ...errors import BuildError
 from ...models.spec import ModelSpec
 from ...models.tokens import Floats
-from ..activations import FUNCTIONS, Doubles, FunctionName, function_for
+from ..activations import FUNCTIONS, Doubles, FunctionName, function_for, log_odds
 from .labels import Labels
 
 _EVEN_ODDS = 0.5
@@ -49,6 +50,26 @@ class Decider:
         """The label is the best that passed, or else the best that has no threshold to miss, or else the best."""
         scores, names = self.scores(logits), self.labels.names
         passed = [index for index in sorted(self.thresholds) if scores[index] >= self.thresholds[index]]
-        eligible = passed or [index for index in range(len(names)) if index not in self.thresholds]
-        best = eligible[np.argmax(scores[eligible])] if eligible else np.argmax(scores)
-        return Decision(scores, names[best], [names[index] for index in passed])
+        eligible = self._eligible(passed)
+        return Decision(scores, names[eligible[np.argmax(scores[eligible])]], [names[index] for index in passed])
+
+    def odds(self, logits: Floats) -> Doubles:
+        """In the order of the round's labels."""
+        return log_odds(logits[self.labels.columns], self.function)
+
+    def clearance(self, logits: Floats) -> float:
+        """How far the logits must move to change the best score, the label, or which labels pass."""
+        ordered, odds = logits[self.labels.columns], self.odds(logits)
+        beyond = {index: odds[index] - self._as_odds(threshold) for index, threshold in self.thresholds.items()}
+        eligible = self._eligible([index for index in beyond if beyond[index] >= 0])
+        gaps = [gap for rivals in (ordered, ordered[eligible]) for gap in np.diff(np.sort(rivals)[-2:])]
+        return float(min([*gaps, *map(abs, beyond.values())], default=math.inf))
+
+    def _eligible(self, passed: list[int]) -> list[int]:
+        every = range(len(self.labels.names))
+        return passed or [index for index in every if index not in self.thresholds] or list(every)
+
+    def _as_odds(self, score: float) -> float:
+        if self.function == "none":
+            return score
+        return math.log(score / (1 - score)) if 0 < score < 1 else math.inf if score else -math.inf

@@ -1,6 +1,6 @@
 """Reads one text or many, whole or in windows, and gives scores by label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any, ClassVar
@@ -87,8 +87,11 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
                 labels.named_by("window_label", settings.window_label)
 
         model = builder.add_model(config.model_name, Head.SEQUENCE, pairs=len(cls.text_fields) == 2, check=check)
-        if settings.decider(model.spec).function == "none" and config.signature == dynabench.SCHEME:
+        decider = settings.decider(model.spec)
+        if decider.function == "none" and config.signature == dynabench.SCHEME:
             raise BuildError(f"{dynabench.SCHEME} signs probabilities and this round gives raw scores; leave it out")
+        if model.engine.exact and len(decider.labels.names) == 1 and not decider.thresholds:
+            raise BuildError(f"{config.precision} checks decisions and one raw score makes none; use int8 or bf16")
 
     @classmethod
     def labelling(cls, settings: Settings, spec: ModelSpec) -> Labelling:
@@ -162,13 +165,25 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
 
     def predict(self, jobs: Sequence[SingleJob | BulkJob]) -> list[Reply]:
         replies: list[Reply] = []
-        for job, outputs in zip(jobs, map(iter, run_together(self.model, jobs)), strict=True):
+        for job, outputs in zip(jobs, map(iter, run_together(self.model, jobs, self._doubts)), strict=True):
             chosen = [self._choose(each, list(islice(outputs, len(each.windows)))) for each in job.encoded]
             if isinstance(job, BulkJob):
                 replies.append([self._bulk_row(job, *each) for each in chosen])
             else:
                 replies.append(self._single_reply(job, *chosen[0]))
         return replies
+
+    def _doubts(self, job: ClassificationJob, logits: list[Floats], margin: float) -> Iterator[int]:
+        """A text is in doubt if it is near another decision, or if another of its windows could be the one chosen."""
+        start = 0
+        for text in job.encoded:
+            rivals = list(range(start, start := start + len(text.windows)))
+            if self._watched is not None:
+                odds = {index: self.decider.odds(logits[index])[self._watched] for index in rivals}
+                least = max(odds.values()) - margin
+                rivals = [index for index in rivals if odds[index] > least]
+            if len(rivals) != 1 or self.decider.clearance(logits[rivals[0]]) < margin:
+                yield from rivals
 
     def _choose(self, text: Windows, logits: list[Floats]) -> tuple[Tokens, int, Floats]:
         """The window that the reply is about, the text that it moves over, and its logits."""

@@ -1,6 +1,6 @@
 """The weights of a BERT, RoBERTa or DistilBERT model, under one set of names.
 
-These families compute the same function, so one graph writer and one converter serve them all.
+These families compute the same function, so the packed graph, CTranslate2 and bf16 each need one writer for all.
 """
 
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...models.engines.dense import Dense
-from ...models.families import family_of, first_position
-from ...models.spec import Head, ModelSpec
-from ...models.tokens import Floats
+from ..families import family_of, first_position
+from ..spec import Head, ModelSpec
+from ..tokens import Floats
+from .dense import Dense
 
 
 @dataclass(frozen=True)

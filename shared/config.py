@@ -55,6 +55,7 @@ class RoundConfig:
     min_agreement: float | None = bounded(None, least=0, most=1)
     recheck_margin: float | None = bounded(None, least=1e-6)
     signature: Literal["hmac-sha256", "dynabench-sha1"] = "hmac-sha256"
+    insights: bool = True
     insight_tolerance: float | None = bounded(None, least=1e-6, most=1)
     workers: int = bounded(1, least=1, most=1024)
     limits: Limits = field(default_factory=Limits)

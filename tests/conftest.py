@@ -40,6 +40,7 @@ def secrets_file(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("ROUNDSERVE_")]:
             patch.delenv(name)
         patch.setenv("ROUNDSERVE_SECRETS_FILE", str(path))
+        patch.setenv("ROUNDSERVE_PRELOAD_INSIGHTS", "0")  # or every worker of every test would import transformers
         yield path
 
 

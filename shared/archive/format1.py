@@ -9,6 +9,7 @@ def interface_of(record: dict[str, Any], settings: dict[str, Any]) -> dict[str, 
     rows = map(json.loads, Path(__file__).with_suffix(".jsonl").read_bytes().splitlines())
     interface: dict[str, Any] = dict(rows)[record["mode"]]
     interface["explains"] &= "model.safetensors" in record["files"]
+    interface["insight_methods"] = ["integrated_gradients"] * interface["explains"]
     if interface["takes_inputs"]:  # the classifiers
         spec = record["models"]["."]
         is_independent = spec["multi_label"] or len(spec["labels"]) == 1

@@ -42,7 +42,9 @@ class Pending:
     """A response that is ready, or will be."""
 
     future: Future[Response]
-    _stop: Event = field(default_factory=Event)
+    stop: Event = field(default_factory=Event)
+    checked: Event = field(default_factory=Event)
+    """Set once the request has passed every check, so that a host may send its status before the response is ready."""
 
     @classmethod
     def ready(cls, response: Response) -> Self:
@@ -52,7 +54,7 @@ class Pending:
 
     def cancel(self) -> None:
         """The client has gone: drop the work if it waits, and stop it soon if it runs."""
-        self._stop.set()
+        self.stop.set()
         self.future.cancel()
 
 
@@ -65,10 +67,7 @@ class RoundService(Protocol):
         """Answer every request before returning, however long that takes. For hosts with no queue."""
 
     def submit(self, requests: Sequence[Request]) -> Sequence[Pending]:
-        """Answer small requests together, now; start insights and large ones in the background.
-
-        A response that is not ready has passed every check, so a host may send its status at once.
-        """
+        """Answer small requests together, now; start insights and large ones in the background."""
 
     def parse(self, body: Any, route: Route) -> Any:
         """Check a request that is already a value, and return its job. Raises a `RequestError`."""

@@ -40,6 +40,7 @@ class Interface(Labelling):
     """A request that it answers."""
     signs: bool
     explains: bool
+    insight_methods: list[str] = field(default_factory=list)
     takes_plain_text: bool
     takes_inputs: bool
     variables: list[str]

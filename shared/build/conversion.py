@@ -53,5 +53,6 @@ def _rounded(exact: Model, export: Export, samples: list[list[str]], config: Rou
         margin = config.recheck_margin or measure_margin(model, samples, expected, found)
         model.spec = replace(spec, margin=margin)
         say(f"A text within {margin:g} logits of another decision runs again in fp32")
+        spec = replace(spec, precision="int8")  # the others keep these answers, so they must pass its gate
     say(check_drift(expected, found, spec, config.min_agreement))
     return model

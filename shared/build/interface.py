@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from ..archive.record import MAIN_PART, Interface
 from ..config import CONFIG_FILE, RoundConfig
+from ..models.insights.attribution import GRADIENTS, METHODS
 from ..models.spec import PYTORCH_FILES, ModelSpec
 from ..pipelines import mode_named
 from ..service.apis import APIS
@@ -17,7 +18,8 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
     config = RoundConfig.load(contents / CONFIG_FILE)
     mode, shapes = mode_named(config.mode), {}
     pipeline = mode.pipeline
-    explains = pipeline.explains() and any((contents / name).is_file() for name in PYTORCH_FILES)
+    explains = pipeline.explains() and config.insights
+    has_weights = any((contents / name).is_file() for name in PYTORCH_FILES)
     shapes[""] = {"request": mode.request, "reply": mode.reply} | ({"insight": mode.insight} if explains else {})
     apis = {path: api for path, api in APIS.items() if api.mode == config.mode}
     shapes |= {path: {"request": api.request, "reply": api.reply} for path, api in apis.items()}
@@ -26,6 +28,7 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
         example=pipeline.example,
         signs=pipeline.signs,
         explains=explains,
+        insight_methods=[each for each in METHODS if explains and (has_weights or each != GRADIENTS)],
         takes_plain_text=pipeline.takes_plain_text,
         takes_inputs=pipeline.takes_inputs,
         variables=list(mode.variables),

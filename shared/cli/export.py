@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--for", dest="platform", required=True, choices=[*PLATFORMS, "container"], help="where it will run"
     )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
-    parser.add_argument("--insights", action="store_true", help="add PyTorch's weights and libraries, to give insights")
+    parser.add_argument("--insights", action="store_true", help="add PyTorch's weights and libraries, for gradients")
 
 
 def run(arguments: Namespace) -> None:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..archive.record import Record
+from ..models.cpus import has_bf16
 from ..project.project import Project
 from ..project.secrets import ensure_secret
 from ..project.store import Home, Store, StoredRound
@@ -24,6 +25,7 @@ from ..project.tokens import remark_on_tokens
 from ..server.backends import BACKENDS, open_backend
 from ..server.launch import Launch, announce
 from ..server.overrides import THREADS, read_overrides, remark_on_strays
+from ..terminal import say
 from ._arguments import add_selection
 
 
@@ -59,6 +61,7 @@ def run(arguments: Namespace) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     rounds = _rounds(home, arguments)
+    _remark_on_bf16(rounds)
     if THREADS in overrides:
         os.environ["TORCH_NUM_THREADS"] = str(overrides[THREADS])  # which the code of every archive reads
     playground = getattr(server, "playground_url", None)  # TorchServe serves no pages
@@ -67,6 +70,12 @@ def run(arguments: Namespace) -> None:
             server.wait()
     except KeyboardInterrupt:
         return
+
+
+def _remark_on_bf16(rounds: list[StoredRound]) -> None:
+    for each in rounds:
+        if not has_bf16() and any(spec.precision == "bf16" for spec in Record.load(each.archive).models.values()):
+            say(f"This CPU has no bf16, so here {each.name} runs in fp32")
 
 
 def _rounds(home: Home, arguments: Namespace) -> list[StoredRound]:

@@ -29,8 +29,8 @@ def export_container(project: Project, names: Sequence[str], out: Path, *, insig
     check_empty(out)
     rounds = project.in_load_order(build_selection(project, names))
     records = [Record.load(each.archive) for each in rounds]
-    if insights and not any(each.interface.explains for each in records):
-        raise ConfigError("none of these rounds gives insights; leave out --insights")
+    if insights and not any(map(requirements.takes_gradients, records)):
+        raise ConfigError("none of these rounds gives insights from gradients; leave out --insights")
     backend = "fastapi" if all(each.handler == "standard" for each in records) else "torchserve"
     libraries = requirements.of_server(records, backend, insights=insights)
     with whole_or_empty(out):
@@ -91,7 +91,7 @@ def _mebibytes(
         with zipfile.ZipFile(round.archive) as archive:
             sizes = {each.filename: each.file_size / 2**20 for each in archive.infolist()}
         whole, spare = sum(sizes.values()), sum(sizes.get(name, 0) for name in spare_weights(record))
-        explains = insights and record.interface.explains
+        explains = insights and requirements.takes_gradients(record)
         has_torch = explains or backend == "torchserve" or "torch" in requirements.libraries(record, insights=False)
         workers = round.config().workers
         memory += workers * (150 + 2 * (whole - spare) + 400 * has_torch + whole * explains)

@@ -51,8 +51,8 @@ def export(round: RoundFolder, platform: Platform, out: Path, *, insights: bool 
             f"{round.name} has code of its own in {round.directory / _HANDLER}, which only TorchServe runs; "
             "export it with --for container, or export a round with the plain handler"
         )
-    if insights and not record.interface.explains:
-        raise ConfigError(f"{round.name} gives no insights; leave out --insights")
+    if insights and not requirements.takes_gradients(record):
+        raise ConfigError(f"{round.name} gives no insights from gradients; leave out --insights")
     lines = platform.pin(requirements.libraries(record, insights=insights))
     with whole_or_empty(out):
         _unpack(round.archive, out, keep_weights=insights)

@@ -12,6 +12,7 @@ from packaging.version import Version
 from ..archive.record import Record
 from ..errors import BuildError
 from ..models.engines import libraries_of
+from ..models.insights.attribution import GRADIENTS
 from ..models.model import INSIGHT_LIBRARIES
 from ..models.spec import PYTORCH_FILES
 
@@ -31,6 +32,11 @@ def libraries(record: Record, *, insights: bool) -> set[str]:
     """What the round's code imports."""
     of_engines = [name for spec in record.models.values() for name in libraries_of(spec)]
     return {*_ALWAYS, *of_engines, *(INSIGHT_LIBRARIES if insights else ())}
+
+
+def takes_gradients(record: Record) -> bool:
+    """Whether it has the insights that need PyTorch. Occlusion needs nothing more than a prediction does."""
+    return GRADIENTS in record.interface.insight_methods
 
 
 def of_server(records: Iterable[Record], backend: str, *, insights: bool) -> set[str]:

@@ -34,6 +34,8 @@ class ContinuousBatcher:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._open: dict[str, Pending] = {}
+        self._begun: set[str] = set()
+        """Those whose status has been sent."""
         self._stepping = Lock()
         self._last_step = self._last_quick = time.monotonic()
         Thread(target=self._expire, name="expiry", daemon=True).start()
@@ -68,13 +70,19 @@ class ContinuousBatcher:
 
         bodies, context.stopping_criteria = [], []
         for index, key in enumerate(ids):
+            is_checked = self._open[key].checked.is_set()  # read first: a refusal is ready before this is set
             if self._open[key].future.done():
                 response = _response_of(self._open.pop(key))
-                finished = None if key in new else True  # None makes a plain reply, not a last chunk
+                finished = True if key in self._begun else None  # None makes a plain reply, not a last chunk
             else:
                 response, finished = Response(200, b"", self._service.headers), False
+                if is_checked:
+                    self._begun.add(key)
+                else:  # a chunk would send the status. TorchServe keeps a request that a step says nothing of.
+                    del context.request_ids[index]
             bodies.append(write_response(response, context, index))
             context.stopping_criteria.append(lambda _, finished=finished: finished)
+        self._begun &= self._open.keys()
         return bodies
 
     def _pause(self) -> float:

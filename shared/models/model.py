@@ -1,7 +1,7 @@
 """One model of an archive: its tokenizer, its engine and, once asked for, its explainer."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,6 +12,9 @@ import numpy as np
 from ..errors import ArchiveError, InternalError, InvalidField
 from .engines import ENGINES, PRECISIONS, variant_of
 from .engines.base import Engine
+from .insights.attribution import Attribution
+from .insights.occlusion import Scores, occlude
+from .insights.words import whole_words
 from .spec import PYTORCH_FILES, TOKENIZER_FILE, Hardware, ModelSpec
 from .tokenizer import Tokenizer
 from .tokens import Floats, Tokens
@@ -55,16 +58,22 @@ class Model:
             raise InternalError("the model gave NaN or infinity")
         return outputs
 
+    def occlude(self, tokens: Tokens, texts: Sequence[str], scores: Scores, steps: int | None) -> list[Attribution]:
+        """All in one precision, since a mix of two would put their difference into the importances."""
+        words = [word.positions for word in whole_words(tokens, texts)]
+        return occlude(tokens, words, partial(self.run, doubts=None), scores, steps)
+
     def require_explainer(self) -> None:
-        """Refuse an insight request that could not be answered, while its status can still be set."""
+        """Refuse a request for gradients that could not be answered, while its status can still be set."""
+        otherwise = 'Send "method": "occlusion", or for gradients'
         if not any((self._directory / name).is_file() for name in PYTORCH_FILES):
             raise InvalidField(
-                '"insight" needs PyTorch weights and this round has none; build it from a transformers checkpoint, '
-                "and if you export it, add --insights"
+                f'"insight" needs PyTorch weights and this round has none. {otherwise} build it from a transformers '
+                "checkpoint, and if you export it, add --insights"
             )
         if lacking := [name for name in INSIGHT_LIBRARIES if not find_spec(name)]:
             raise InvalidField(
-                f'"insight" needs {", ".join(lacking)}, which this deployment lacks; export with --insights'
+                f'"insight" needs {", ".join(lacking)}, which this deployment lacks. {otherwise} export with --insights'
             )
 
     @cached_property
@@ -93,8 +102,6 @@ class Model:
             )
 
     def _probe(self, texts: Sequence[str]) -> Floats:
-        inputs, engines = (
-            [self.tokenizer.encode(text) for text in texts],
-            filter(None, (self.engine, self.engine.exact)),
-        )
+        inputs = [self.tokenizer.encode(text) for text in texts]
+        engines = filter(None, (self.engine, self.engine.exact))
         return np.concatenate([output.ravel() for engine in engines for output in engine.run(inputs)])

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import dataclass_transform
 
+from ..models.insights.attribution import Method as Method
+
 
 @dataclass_transform(kw_only_default=True)
 class Shape:
@@ -38,6 +40,7 @@ class WordImportance(Window):
 class Insight(Shape):
     words: list[str]
     spans: list[WordImportance]
+    method: Method
     steps: int
-    delta: float
+    delta: float | None
     converged: bool

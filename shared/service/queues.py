@@ -1,31 +1,43 @@
 """Slow work runs on a background thread, so that it holds up no small prediction."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from threading import BoundedSemaphore, Event
+from concurrent.futures import InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
+from threading import BoundedSemaphore
 
 from ..archive.protocol import Pending, Response
 from ..errors import Overloaded
 from ..models.cancellation import cancelled_by
+from ..models.priority import move_to_background
 
 
 class BackgroundQueue:
     """First come, first served, with a bound on how many may wait."""
 
-    def __init__(self, name: str, capacity: int) -> None:
+    def __init__(self, name: str, capacity: int, *, gives_way: bool = True) -> None:
         self._name = name
         self._places = BoundedSemaphore(capacity)
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix=name)
+        self.thread = ThreadPoolExecutor(1, name, initializer=move_to_background if gives_way else None)
 
-    def submit(self, work: Callable[[], Response]) -> Pending:
+    def submit(self, pending: Pending, work: Callable[[], Response | None]) -> None:
+        """`work` gives the response, or None if it has handed `pending` on."""
         if not self._places.acquire(blocking=False):
             raise Overloaded(f"the {self._name} queue is full; try again shortly")
-        stop = Event()
 
-        def run() -> Response:
-            with cancelled_by(stop):
+        def run() -> Response | None:
+            with cancelled_by(pending.stop):
                 return work()
 
-        future = self._thread.submit(run)
-        future.add_done_callback(lambda _: self._places.release())
-        return Pending(future, stop)
+        def end(_: object) -> None:
+            self._places.release()
+            with suppress(InvalidStateError):  # its client has gone
+                if task.cancelled():
+                    return
+                if error := task.exception():
+                    pending.future.set_exception(error)
+                elif response := task.result():
+                    pending.future.set_result(response)
+
+        task = self.thread.submit(run)
+        task.add_done_callback(end)
+        pending.future.add_done_callback(lambda _: task.cancel())

@@ -1,9 +1,12 @@
 """The path of a request: decode, parse, predict or explain, sign, encode."""
 
 import logging
+import os
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +20,7 @@ from ..errors import ConfigError, InternalError, InvalidField, NotFound, Overloa
 from ..fields import flag, quoted
 from ..models.cancellation import Cancelled
 from ..models.cpus import threads_per_worker
+from ..models.priority import note_quick_work
 from ..models.spec import Hardware
 from ..pipelines import mode_named
 from ..pipelines.base import Job, Reply, Round
@@ -29,6 +33,9 @@ _QUICK_REQUESTS_AT_ONCE = 16
 """Of the largest that count as quick. More go to the background, which bounds the time of one `submit`."""
 _QUICK_BYTES = 2**16
 """Signing takes time for every field of a body, read by the model or not."""
+_READ_AT_ONCE_BYTES = 2**13
+"""A larger body takes longer to tokenize than a small request does to answer, so another thread reads it."""
+PRELOAD = "ROUNDSERVE_PRELOAD_INSIGHTS"
 
 logger = logging.getLogger("roundserve")
 
@@ -81,12 +88,16 @@ class Service:
         self._explaining = Lock()
         self._insights = BackgroundQueue("insight", self.config.limits.queued_insights)
         self._bulk = BackgroundQueue("bulk", self.config.limits.queued_bulk)
+        self._reading = BackgroundQueue("bulk", self.config.limits.queued_bulk, gives_way=False)
+        self._to_preload = pipeline_type.explains() and self.config.insights and os.environ.get(PRELOAD) != "0"
 
     def parse(self, body: Any, route: Route) -> Job:
         body, translate = APIS[route.path].translate(body, self._round) if route.path else (body, None)
         insight = (isinstance(body, dict) and flag(body, "insight")) or route.explain
         if insight and not self.pipeline.explains():
             raise InvalidField(f'"insight" explains a label or an answer, and {self.record.mode} has no insights')
+        if insight and not self.config.insights:
+            raise InvalidField(f'{self.record.name} was built with "insights": false; leave "insight" out')
         job: Job = self.pipeline.parse(body, insight)
         job.translate = translate
         return job
@@ -109,19 +120,46 @@ class Service:
     def submit(self, requests: Sequence[Request]) -> list[Pending]:
         pending: dict[int, Pending] = {}
         quick: dict[int, _Accepted] = {}
-        largest = self.config.limits.quick_tokens
-        room = largest * _QUICK_REQUESTS_AT_ONCE
+        room = self.config.limits.quick_tokens * _QUICK_REQUESTS_AT_ONCE
         for index, request in enumerate(requests):
-            checked = self._accept(request)
-            if isinstance(checked, Response):
+            # A round's own `preprocess` may count on running one request at a time.
+            if len(request.body) > _READ_AT_ONCE_BYTES and self.record.handler == "standard":
+                waiting = pending[index] = Pending(Future())
+                self._enqueue(self._reading, waiting, partial(self._read_aside, request, waiting), request.route)
+            elif isinstance(checked := self._accept(request), Response):
                 pending[index] = Pending.ready(checked)
-            elif checked.job.insight or checked.job.size > min(largest, room) or len(request.body) > _QUICK_BYTES:
-                pending[index] = self._defer(checked)
-            else:
+            elif self._is_quick(checked, request) and checked.job.size <= room:
                 quick[index] = checked
                 room -= checked.job.size
-        pending.update(zip(quick, map(Pending.ready, self._finish(list(quick.values()))), strict=True))
+            else:
+                self._defer(checked, pending.setdefault(index, Pending(Future())))
+        if quick:
+            pending.update(zip(quick, map(Pending.ready, self._finish(list(quick.values()))), strict=True))
+            note_quick_work()
+        if self._to_preload:  # only a server submits, and its first request shows that it has started
+            self._to_preload = False
+            self._insights.thread.submit(self._preload)
         return [pending[index] for index in range(len(requests))]
+
+    def _preload(self) -> None:
+        """If this fails, so will an insight, which tells its client why."""
+        with self._explaining, suppress(Exception):
+            for model in self._round.opened:
+                model.require_explainer()
+                _ = model.explainer
+
+    def _is_quick(self, accepted: _Accepted, request: Request) -> bool:
+        is_small = accepted.job.size <= self.config.limits.quick_tokens and len(request.body) <= _QUICK_BYTES
+        return is_small and not accepted.job.insight
+
+    def _read_aside(self, request: Request, pending: Pending) -> Response | None:
+        checked = self._accept(request)
+        if isinstance(checked, Response):
+            return checked
+        if self._is_quick(checked, request):  # such as one long text, cut to the model's length
+            return self._finish_one(checked)
+        self._defer(checked, pending)
+        return None
 
     def _accept(self, request: Request) -> _Accepted | Response:
         since = time.perf_counter()
@@ -136,12 +174,18 @@ class Service:
             return self._refuse(error, request.route)
         return _Accepted(body, request.route, job, since)
 
-    def _defer(self, accepted: _Accepted) -> Pending:
+    def _defer(self, accepted: _Accepted, pending: Pending) -> None:
         queue = self._insights if accepted.job.insight else self._bulk
+        self._enqueue(queue, pending, partial(self._finish_one, accepted), accepted.route)
+        pending.checked.set()
+
+    def _enqueue(
+        self, queue: BackgroundQueue, pending: Pending, work: Callable[[], Response | None], route: Route
+    ) -> None:
         try:
-            return queue.submit(partial(self._finish_one, accepted))
+            queue.submit(pending, work)
         except Overloaded as error:
-            return Pending.ready(self._refuse(error, accepted.route))
+            pending.future.set_result(self._refuse(error, route))
 
     def _finish_one(self, accepted: _Accepted) -> Response:
         return self._finish([accepted])[0]

@@ -98,11 +98,9 @@ class _Layer:
         return self._output_norm(hidden + self._narrow(self._widen(hidden)))
 
     def _attend(self, texts: int, *matrices: Tensor) -> Tensor:
-        width = matrices[0].shape[1]
-        query, key, value = (
-            each.view(texts, -1, self._heads, width // self._heads).transpose(1, 2) for each in matrices
-        )
-        return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).reshape(-1, width)
+        shape = (texts, -1, self._heads, matrices[0].shape[1] // self._heads)
+        query, key, value = (each.view(shape).transpose(1, 2) for each in matrices)
+        return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).reshape_as(matrices[0])
 
 
 def _product(dense: Dense, *, gelu: bool = False) -> Product:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")  # type: ignore[no-untyped-call]
+_AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
 _ROWS_IN_STEPS_OF = 8
 """oneDNN compiles a kernel for each number of rows, and adds in another order for very few."""
 _TYPICAL_ROWS = 256
@@ -34,14 +34,14 @@ class Product(nn.Module):
         rows = self._rounded(values).reshape(-1, values.shape[-1])
         spare = -len(rows) % _ROWS_IN_STEPS_OF
         found = self._multiply(functional.pad(rows, (0, 0, 0, spare)) if spare else rows)
-        return self._rounded(found[: len(rows)]).unflatten(0, values.shape[:-1])  # type: ignore[no-untyped-call,no-any-return]
+        return self._rounded(found[: len(rows)]).unflatten(0, values.shape[:-1])  # type: ignore[no-any-return]
 
     def _multiply(self, rows: Tensor) -> Tensor:
         if not _AVAILABLE:
             found = functional.linear(rows, self._weight, self._bias)
             return functional.gelu(found) if self._gelu else found
-        after = ("gelu", [], "none") if self._gelu else ("none", [], "")
-        fused: Tensor = torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, *after)
+        after, form = ("gelu", "none") if self._gelu else ("none", "")  # GELU's form "none" is the exact one
+        fused: Tensor = torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, after, [], form)
         return fused
 
     def _rounded(self, values: Tensor) -> Tensor:

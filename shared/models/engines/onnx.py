@@ -80,7 +80,8 @@ class OnnxEngine(Engine):
         return {name: np.asarray(offered[name], kind) for name, kind in self._input_types.items()}
 
     def run(self, inputs: Sequence[Tokens]) -> list[Floats]:
-        waiting, outputs = self._passes([len(tokens) for tokens in inputs]), {}
+        waiting = self._passes([len(tokens) for tokens in inputs])
+        outputs: dict[int, Floats] = {}
         while waiting:
             raise_if_cancelled()
             taken = [waiting.pop() for _ in range(min(self._threads if may_take_every_cpu() else 1, len(waiting)))]

@@ -1,1 +1,1 @@
-"""Word attributions. `quadrature` and `words` load no torch, so a worker that only predicts can import them."""
+"""Word attributions. Only `explainer`, `layers` and `primitives` load torch, so a worker may import the others."""

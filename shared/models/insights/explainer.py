@@ -7,7 +7,6 @@ no forward pass is repeated, and steps can be added where they are needed.
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,6 +19,7 @@ from ...errors import InvalidField
 from .. import cancellation
 from ..tokens import Doubles, Tokens
 from . import layers, quadrature
+from .attribution import Attribution
 from .primitives import baseline_ids, captum_sequence_forward, unit_norm
 
 # Activations are kept for every token of a slice. This many still fill the matrix products.
@@ -30,20 +30,6 @@ DEFAULT_TOLERANCE = 0.05
 
 DEFAULT_MAX_STEPS = 128
 _OUTPUT_POSITIONS = {"logits": 0, "start_logits": 0, "end_logits": 1}
-
-
-@dataclass(frozen=True, slots=True)
-class Attribution:
-    """Each token's part in moving one logit away from its value on the baseline."""
-
-    importances: list[float]
-    """One per token, with unit L2 norm or all zeros; never NaN."""
-    steps: int
-    """How many gradients were taken."""
-    delta: float
-    """The completeness error as a share of the logit's change; finite and never negative."""
-    converged: bool
-    """Whether `delta` is within the tolerance."""
 
 
 class Explainer:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import regex
@@ -21,10 +21,13 @@ _MARKS = regex.compile(r"\p{M}*")
 
 
 @dataclass(slots=True)
-class _Span:
+class Word:
+    source: int
+    """Which text of a pair it is in."""
     start: int
     end: int
-    importance: float
+    positions: list[int]
+    """Of its tokens."""
 
 
 def token_words(tokens: Tokens, texts: Sequence[str], special_names: Mapping[int, str]) -> list[str]:
@@ -51,45 +54,52 @@ def token_words(tokens: Tokens, texts: Sequence[str], special_names: Mapping[int
 def word_spans(
     tokens: Tokens, texts: Sequence[str], fields: Sequence[str], importances: Sequence[float]
 ) -> list[dict[str, Any]]:
-    """Whole words in reading order, each with the sum of its tokens' importances.
+    """Whole words in reading order, each with the sum of its tokens' importances."""
+    return [
+        {
+            "field": fields[word.source],
+            "start": word.start,
+            "end": word.end,
+            "importance": sum(importances[at] for at in word.positions),
+            "text": texts[word.source][word.start : word.end],
+        }
+        for word in whole_words(tokens, texts)
+    ]
 
-    Every token that is not special counts towards exactly one span.
-    """
-    spans = []
-    for source, (text, field) in enumerate(zip(texts, fields, strict=True)):
-        own = [_Span(*tokens.offsets[at], importances[at]) for at in _positions(tokens, source)]
-        for word in _group_into_words(text, own):
-            spans.append({"field": field, **asdict(word), "text": text[word.start : word.end]})
-    return spans
+
+def whole_words(tokens: Tokens, texts: Sequence[str]) -> list[Word]:
+    """In reading order. Every token that is not special belongs to exactly one."""
+    return [word for source, text in enumerate(texts) for word in _words_of(tokens, source, text)]
 
 
 def _positions(tokens: Tokens, source: int) -> list[int]:
     return [position for position, own in enumerate(tokens.sources) if own == source]
 
 
-def _group_into_words(text: str, tokens: list[_Span]) -> list[_Span]:
-    if not tokens:
+def _words_of(tokens: Tokens, source: int, text: str) -> list[Word]:
+    if not (positions := _positions(tokens, source)):
         return []
-    cuts = _word_boundaries(text, up_to=max(token.end for token in tokens))
-    words: list[_Span] = []
+    cuts = _word_boundaries(text, up_to=max(tokens.offsets[at][1] for at in positions))
+    words: list[Word] = []
     # A token of whitespace alone is no word. It joins the next one, as a leading space does in BPE.
-    carried = 0.0
-    for token in tokens:
-        carried += token.importance
-        covered = text[token.start : token.end]
+    carried: list[int] = []
+    for position in positions:
+        carried.append(position)
+        first, last = tokens.offsets[position]
+        covered = text[first:last]
         if not covered.strip():
             continue
-        start = cuts[bisect_right(cuts, token.end - len(covered.lstrip())) - 1]
-        end = cuts[bisect_left(cuts, token.start + len(covered.rstrip()))]
+        start = cuts[bisect_right(cuts, last - len(covered.lstrip())) - 1]
+        end = cuts[bisect_left(cuts, first + len(covered.rstrip()))]
         if words and start < words[-1].end:
             words[-1].end = max(words[-1].end, end)
-            words[-1].importance += carried
+            words[-1].positions += carried
         else:
-            words.append(_Span(start, end, carried))
-        carried = 0.0
+            words.append(Word(source, start, end, carried))
+        carried = []
     if not words:
-        return [_Span(0, cuts[-1], carried)]
-    words[-1].importance += carried
+        return [Word(source, 0, cuts[-1], carried)]
+    words[-1].positions += carried
     return words
 
 

@@ -62,9 +62,8 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
         builder.add_model(builder.config.model_name, Head.TOKEN, check=check_tags)
         usual = "fp32" if builder.config.precision == CHECKED else None
         options: ModelOptions = {"part": _READER, "precision": settings.reader_precision or usual, "pairs": True}
-        builder.add_model(
-            settings.reader, Head.SEQUENCE, **options | {"max_length": _READER_TOKENS, "check": check_outputs}
-        )
+        options |= {"max_length": _READER_TOKENS, "check": check_outputs}
+        builder.add_model(settings.reader, Head.SEQUENCE, **options)
         encoder = SentenceEncoder.build(
             builder, settings.retriever, Prompts(), part=_RETRIEVER, precision=settings.retriever_precision or usual
         )

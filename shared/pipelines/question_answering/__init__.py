@@ -16,6 +16,7 @@ class Question(shapes.Shape):
     hypothesis: str
     answer: str | list[str] | None = None
     insight: bool = False
+    method: shapes.Method | None = None
     steps: int | None = None
     compute_end_importances: bool = False
 

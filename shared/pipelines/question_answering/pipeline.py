@@ -1,7 +1,9 @@
 """Reads a passage in windows, each beside the question, and gives the best answer in any of them."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 from ... import dynabench, fields
@@ -12,8 +14,11 @@ from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
 from ...schema import bounded
 from ..base import Builder, Job, Pipeline, Reply, Round, run_together
+from ..insight import InsightOptions
 from . import squad
 from .answers import PASSAGE, Answer, best_answer, doubtful_windows
+
+_OUTPUTS = ("start_logits", "end_logits")
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class QuestionJob(Job):
     """The question and then the passage, by the name of the request's field."""
     accepted: list[str]
     """The answers to evaluate against; empty if the request gave none."""
-    steps: int | None = None
+    options: InsightOptions = field(default_factory=InsightOptions)
     explain_end: bool = False
 
 
@@ -60,8 +65,7 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         job = QuestionJob(inputs=self._windows(*texts.values()), texts=texts, accepted=accepted)
         job.signed, job.insight = not insight, insight
         if insight:
-            self.model.require_explainer()
-            job.steps = fields.count(body, "steps", self.limits.insight_steps)
+            job.options = InsightOptions.read(body, self.model, self.limits)
             job.explain_end = fields.flag(body, "compute_end_importances")
         return job
 
@@ -101,14 +105,14 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         return reply | squad.evaluate(text, job.accepted) if job.accepted else reply
 
     def explain(self, job: QuestionJob) -> Reply:
-        answer = self._answer(job, self.model.run(job.inputs))
+        answer = self._answer(job, run_together(self.model, [job], self._doubts)[0])
         tokens, texts, names = answer.window, list(job.texts.values()), list(job.texts)
-        targets = {"start_logits": answer.first} | ({"end_logits": answer.last} if job.explain_end else {})
-        tolerance = self.config.insight_tolerance
-        found = [
-            self.model.explainer.explain(tokens, position, output=output, steps=job.steps, tolerance=tolerance)
-            for output, position in targets.items()
-        ]
+        targets, steps = [answer.first, answer.last][: 1 + job.explain_end], job.options.steps
+        if job.options.occlusion:
+            found = self.model.occlude(tokens, texts, partial(_logits_at, targets), steps)
+        else:
+            explain = partial(self.model.explainer.explain, steps=steps, tolerance=self.config.insight_tolerance)
+            found = [explain(tokens, at, output=output) for at, output in zip(targets, _OUTPUTS, strict=False)]
         of_start, of_end = found[0].importances, found[1].importances if job.explain_end else []
         return {
             "words": token_words(tokens, texts, self.model.tokenizer.special_names),
@@ -118,7 +122,13 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
             "end_spans": word_spans(tokens, texts, names, of_end) if of_end else [],
             "window": extent(tokens, PASSAGE, names),
             "steps": max(each.steps for each in found),
-            "delta": max(each.delta for each in found),
+            "delta": max((each.delta for each in found if each.delta is not None), default=None),
+            "method": found[0].method,
             "converged": all(each.converged for each in found),
             **self._reply(job, answer),
         }
+
+
+def _logits_at(targets: list[int], logits: Floats, kept: list[int]) -> list[float]:
+    """The first target's start logit and the second's end logit. For one that was left out, the next token's."""
+    return [logits[min(bisect_left(kept, position), len(kept) - 1), side] for side, position in enumerate(targets)]

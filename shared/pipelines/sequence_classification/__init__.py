@@ -14,11 +14,12 @@ _BAR = 24
 
 
 class Text(shapes.Shape):
-    """One text, signed. The field may also be called "text" or "statement". "target" and "steps" are for insights."""
+    """One text, signed. The field may also be called "text" or "statement". The last three are for insights."""
 
     hypothesis: str
     insight: bool = False
     target: int | str | None = None
+    method: shapes.Method | None = None
     steps: int | None = None
 
 

@@ -15,6 +15,7 @@ from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
 from ...schema import bounded
 from ..activations import FUNCTIONS, FunctionName
 from ..base import Builder, Job, Pipeline, Reply, Round, run_together
+from ..insight import InsightOptions
 from .decisions import Decider
 from .labels import Labels
 
@@ -57,7 +58,7 @@ class SingleJob(ClassificationJob):
     texts: dict[str, str]
     """By the name of the request's field, in the order that the model reads them."""
     target: int | None = None
-    steps: int | None = None
+    options: InsightOptions = field(default_factory=InsightOptions)
 
 
 @dataclass(kw_only=True)
@@ -123,8 +124,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         job = SingleJob(encoded=self._read([list(texts.values())]), texts=texts)
         job.signed, job.insight = not insight, insight
         if insight:
-            self.model.require_explainer()
-            job.steps = fields.count(data, "steps", self.limits.insight_steps)
+            job.options = InsightOptions.read(data, self.model, self.limits)
             if data.get("target") is not None:
                 job.target = self.labels.index_of(data["target"], "target")
         return job
@@ -221,11 +221,16 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
 
     def explain(self, job: SingleJob | BulkJob) -> Reply:
         assert isinstance(job, SingleJob)
-        chosen = self._choose(job.encoded[0], self.model.run(job.inputs))
+        chosen = self._choose(job.encoded[0], run_together(self.model, [job], self._doubts)[0])
         tokens, texts, prediction = chosen[0], list(job.texts.values()), self._single_reply(job, *chosen)
         target = self.labels.names.index(prediction["label"]) if job.target is None else job.target
-        column, tolerance = self.labels.columns[target], self.config.insight_tolerance
-        found = self.model.explainer.explain(tokens, column, steps=job.steps, tolerance=tolerance)
+        if job.options.occlusion:
+            (found,) = self.model.occlude(
+                tokens, texts, lambda logits, _: [self.decider.odds(logits)[target]], job.options.steps
+            )
+        else:
+            column, tolerance = self.labels.columns[target], self.config.insight_tolerance
+            found = self.model.explainer.explain(tokens, column, steps=job.options.steps, tolerance=tolerance)
         return {
             "words": token_words(tokens, texts, self.model.tokenizer.special_names),
             "spans": word_spans(tokens, texts, list(job.texts), found.importances),

@@ -25,7 +25,7 @@ from ...errors import ConfigError, Overloaded, ServerError
 from ...keys import Key, Keyring
 from ...models.cpus import threads_per_worker
 from ...project.properties import listeners
-from ...service.service import as_request_error
+from ...service.service import PRELOAD, as_request_error
 from ...terminal import say
 from ...web.listening import DRAIN_SECONDS
 from ..asgi.catalog import ServedRound
@@ -153,7 +153,7 @@ class _Deployment(ServedRound):
         scale, scratch, limits = self._cluster.scale, self._cluster.scratch, self.config.limits
         least, most = scale.replicas(workers)
         # On another node, a round would not see this shell's variables.
-        names = os.environ.keys() & {"TORCH_NUM_THREADS", *self.record.interface.variables}
+        names = os.environ.keys() & {"TORCH_NUM_THREADS", PRELOAD, *self.record.interface.variables}
         variables = {name: os.environ[name] for name in names}
         if scratch:  # rounds share the CPUs, as on the other hosts; on a cluster, Ray sets the threads from NUM_CPUS
             variables |= {"TORCH_NUM_THREADS": str(threads_per_worker(most)), "TMPDIR": str(scratch)}

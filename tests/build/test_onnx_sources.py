@@ -85,7 +85,7 @@ def expected(source):
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_a_folder_predicts_as_its_checkpoint_and_refuses_insights(project, checkpoint, exported, family):
+def test_a_folder_predicts_as_its_checkpoint_and_explains_without_gradients(project, checkpoint, exported, family):
     service = open_round(add_round(project, "t/r1", exported(family)))
     reference = Reference(checkpoint(family, "sequence"))
 
@@ -95,6 +95,9 @@ def test_a_folder_predicts_as_its_checkpoint_and_refuses_insights(project, check
         dict(zip(["negative", "positive"], reference.prob(*TEXTS[:2]), strict=True)), abs=1e-5
     )
     assert "needs PyTorch weights" in ask(service, {"text": "tea", "insight": True}, 422)["message"]
+    assert service.record.interface.insight_methods == ["occlusion"]
+    spans = ask(service, {"text": "good tea", "insight": True, "method": "occlusion"})["spans"]
+    assert [(span["text"], span["importance"] != 0) for span in spans] == [("good", True), ("tea", True)]
 
 
 def test_a_file_with_external_data_and_only_a_tokenizer_above_it(project, checkpoint, folder):

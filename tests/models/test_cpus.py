@@ -3,7 +3,7 @@ import os
 import pytest
 
 from shared.errors import ConfigError
-from shared.models.cpus import threads_per_worker
+from shared.models.cpus import has_bf16, threads_per_worker
 
 V2 = {"proc/self/cgroup": "0::/pod/box", "sys/fs/cgroup/pod/box/cpu.max": "max 100000"}
 V1 = {"proc/self/cgroup": "5:memory:/box\n4:cpu,cpuacct:/box", "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000"}
@@ -43,3 +43,11 @@ def test_the_operator_has_the_last_word(monkeypatch):
     monkeypatch.setenv("TORCH_NUM_THREADS", "many")
     with pytest.raises(ConfigError, match="TORCH_NUM_THREADS"):
         threads_per_worker()
+
+
+@pytest.mark.parametrize(("flags", "expected"), [("avx2 avx512_vnni", False), ("avx512f avx512_bf16 amx_bf16", True)])
+def test_bf16_is_read_from_the_cpus_flags(tmp_path, flags, expected):
+    assert not has_bf16(root=tmp_path)
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/cpuinfo").write_text(f"processor\t: 0\nflags\t\t: fpu {flags}\n")
+    assert has_bf16(root=tmp_path) is expected

@@ -1,12 +1,14 @@
 """Every engine and precision against plain transformers, alone and in a batch."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from shared.models.engines.batching import plan
-from shared.models.engines.parallel import even_shares
-from tests.support.checkpoints import FAMILIES, SENTENCES, Reference
+from shared.models.engines.batching import even_shares, plan
+from shared.models.tokens import Tokens
+from tests.support.checkpoints import FAMILIES, SENTENCES, WORDS, Reference
 from tests.support.projects import add_round, ask, ask_all, open_round
 
 EXACT = [(family, "onnx") for family in FAMILIES] + [
@@ -75,7 +77,28 @@ def test_a_plan_keeps_short_inputs_away_from_a_long_one():
     assert plan([10, 400, 11, 10], 512, 0.1) == [[0, 3, 2], [1]]
 
 
-def test_work_is_shared_between_threads_only_when_it_divides_evenly():
+def test_shares_are_even_and_none_is_empty():
     assert even_shares([60, 20, 40, 20, 60], 2) == [[1, 3, 2], [0, 4]]
-    assert even_shares([400, 10, 10], 2) is None
-    assert even_shares([10, 10], 2) is None
+    assert even_shares([400, 10, 10], 4) == [[1, 2], [0]]
+    assert even_shares([], 1) == []
+
+
+@pytest.mark.parametrize(("family", "threads"), [("bert", 1), ("bert", 2), ("bert", 5), ("deberta-v2", 3)])
+def test_passes_side_by_side_match_transformers_from_several_callers(project, checkpoint, monkeypatch, family, threads):
+    monkeypatch.setenv("TORCH_NUM_THREADS", str(threads))
+    service, reference = open_round(add_round(project, "t/r1", checkpoint(family))), Reference(checkpoint(family))
+    texts = [" ".join(np.random.default_rng(seed).choice(WORDS, 1 + seed % 50)) for seed in range(120)]
+    expected = [reference.prob(text) for text in texts]
+    with ThreadPoolExecutor(3) as callers:
+        for reply in callers.map(lambda _: ask(service, {"inputs": texts}), range(6)):
+            np.testing.assert_allclose([[each["score"] for each in row] for row in reply], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [60, 70], ids=["on another thread", "on the caller's"])
+def test_a_pass_that_fails_raises_and_the_engine_goes_on(project, checkpoint, monkeypatch, length):
+    monkeypatch.setenv("TORCH_NUM_THREADS", "2")
+    engine = open_round(add_round(project, "t/r1", checkpoint("bert"))).pipeline.model.engine
+    sound, unknown = Tokens([5] * 65, [0] * 65, [], []), Tokens([10**6] * length, [0] * length, [], [])
+    with pytest.raises(Exception, match="out of data bounds"):
+        engine.run([sound, unknown])
+    np.testing.assert_array_equal(engine.run([sound, sound]), engine.run([sound]) * 2)

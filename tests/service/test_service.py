@@ -1,19 +1,22 @@
 """Slow work beside quick work, and faults of our own. Events, not clocks, order these tests."""
 
 import json
-from concurrent.futures import CancelledError
+import os
+import sys
 from threading import Event
 
 import pytest
 
 from shared.errors import ConfigError
 from shared.models.cancellation import Cancelled
+from shared.models.priority import may_take_every_cpu
 from shared.service import Service
-from tests.support.projects import add_round, as_request, ask_all, open_round
+from tests.support.projects import add_round, as_request, ask, ask_all, open_round
 
 QUICK = as_request({"text": "good"})
 INSIGHT = as_request({"text": "good", "insight": True, "steps": 2})
 BULK = as_request({"inputs": ["the soup was cold"] * 200})
+LARGE = as_request({"inputs": ["the soup was cold"] * 2000})
 
 
 @pytest.fixture(scope="module")
@@ -26,13 +29,16 @@ def service(module_project, checkpoint):
 def gate(service, monkeypatch):
     """Holds slow jobs at their start until it is set."""
     gate, run = Event(), service.run
-    gate.reached = Event()
+    gate.reached, gate.ended = Event(), []
 
     def held(jobs):
         if jobs[0].insight or len(jobs[0].inputs) > 1:
             gate.reached.set()
             assert gate.wait(60)
-        return run(jobs)
+        gate.ended.append(Cancelled)
+        replies = run(jobs)
+        gate.ended[-1] = None
+        return replies
 
     monkeypatch.setattr(service, "run", held)
     yield gate
@@ -57,11 +63,8 @@ def test_work_stops_when_its_client_has_gone(service, gate):
     running.cancel()
     waiting.cancel()
     gate.set()
-    with pytest.raises(Cancelled):
-        running.future.result()
-    with pytest.raises(CancelledError):
-        waiting.future.result()
     assert service.submit([INSIGHT])[0].future.result().status == 200
+    assert gate.ended == [Cancelled, None], "the first is cut short, and the second never starts"
 
 
 def test_our_own_fault_fails_one_request_and_logs_no_text(service, monkeypatch, caplog):
@@ -83,3 +86,54 @@ def test_a_round_that_signs_does_not_start_without_a_secret(service, module_proj
     monkeypatch.setenv("ROUNDSERVE_SECRETS_FILE", str(tmp_path / "none.json"))
     with pytest.raises(ConfigError, match="no secret: set ROUNDSERVE_SECRET_T_R1"):
         Service(module_project.root / "unpacked/t/r1")
+
+
+def test_a_large_body_is_read_beside_small_requests_and_keeps_its_own_status(service, monkeypatch):
+    tokenize, go_on = service.pipeline.tokenize, Event()
+
+    def held(model, inputs):
+        assert len(inputs) == 1 or go_on.wait(60)
+        return tokenize(model, inputs)
+
+    monkeypatch.setattr(service.pipeline, "tokenize", held)
+    large, too_large, quick = service.submit([LARGE, as_request({"inputs": ["tea " * 500] * 300}), QUICK])
+    assert quick.future.result(0).status == 200
+    assert not (large.checked.is_set() or too_large.checked.is_set() or too_large.future.done())
+    go_on.set()
+    assert (too_large.future.result().status, too_large.checked.is_set()) == (413, False)
+    assert large.future.result().body == service.answer([LARGE])[0].body
+
+
+def test_one_long_text_does_not_wait_for_bulk_work(service, gate):
+    bulk, long = service.submit([BULK, as_request({"text": "tea " * 5000})])
+    assert (long.future.result(60).status, bulk.future.done()) == (200, False)
+    gate.set()
+    assert bulk.future.result().status == 200
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only on Linux has a thread a priority of its own")
+@pytest.mark.parametrize("slow", [INSIGHT, BULK, LARGE], ids=["insight", "bulk", "large"])
+def test_slow_work_gives_way_to_small_requests(service, monkeypatch, slow):
+    own, seen, run = os.nice(0), [], service.run
+    monkeypatch.setattr("shared.models.priority._QUIET_AFTER_SECONDS", 1e6)
+    monkeypatch.setattr(service, "run", lambda jobs: seen.append((os.nice(0), may_take_every_cpu())) or run(jobs))
+    for request in (QUICK, slow, QUICK):
+        service.submit([request])[0].future.result()
+    assert seen == [(own, True), (min(own + 10, 19), False), (own, True)]
+
+
+@pytest.mark.parametrize(
+    ("variable", "keys", "loads"), [("", {}, True), ("0", {}, False), ("", {"insights": False}, False)]
+)
+def test_a_server_loads_the_model_for_gradients_before_it_is_asked(
+    project, checkpoint, monkeypatch, variable, keys, loads
+):
+    monkeypatch.setenv("ROUNDSERVE_PRELOAD_INSIGHTS", variable)
+    service = open_round(add_round(project, "t/r1", checkpoint("bert"), **keys))
+    for send, expected in ((service.answer, False), (service.submit, loads)):
+        send([QUICK])
+        service._insights.thread.submit(int).result()
+        assert ("explainer" in vars(service.pipeline.model)) is expected
+    if keys:
+        assert '"insights": false' in ask(service, {"text": "tea", "insight": True}, 422)["message"]
+        assert (service.record.interface.explains, service.record.interface.insight_methods) == (False, [])

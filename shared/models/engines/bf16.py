@@ -33,7 +33,7 @@ def open_engine(directory: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
         if _ignores_company(engine, min(12, spec.max_length)):
             return engine
     else:
-        replace_linear_layers(model, lambda layer: partial(_in_fp32, Product(layer.weight, layer.bias, torch.bfloat16)))
+        replace_linear_layers(model, lambda layer: partial(_in_fp32, Product(layer.weight, layer.bias)))
         engine = TorchEngine(HeadOutput(model, spec), spec, replace(hardware, device="cpu"))
     engine.token_budget = _ALONE
     return engine
@@ -104,7 +104,7 @@ class _Layer:
 
 
 def _product(dense: Dense, *, gelu: bool = False) -> Product:
-    return Product(torch.from_numpy(dense.weight.T), torch.from_numpy(dense.bias), torch.bfloat16, gelu=gelu)
+    return Product(torch.from_numpy(dense.weight.T), torch.from_numpy(dense.bias), gelu=gelu)
 
 
 def _norm(norm: Norm) -> Callable[[Tensor], Tensor]:

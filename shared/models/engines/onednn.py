@@ -5,6 +5,8 @@ These operators are private to torch, whose compiler calls them. ``tests/models/
 
 import platform
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,35 +19,77 @@ _TYPICAL_ROWS = 256
 
 
 class Product(nn.Module):
-    """A linear layer without gradients. Inputs, weights and outputs are rounded to `rounding`, and sums are not."""
+    """A linear layer in bf16, without gradients. Inputs, weights and outputs are rounded, and sums are not.
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, rounding: torch.dtype, *, gelu: bool = False) -> None:
+    On a CPU without bf16, the rounded values are multiplied in fp32.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> None:
         """`weight` is ``[outputs, inputs]``."""
         super().__init__()
         is_native = _AVAILABLE and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-        self._rounding, self._kernel, self._gelu = rounding, rounding if is_native else torch.float32, gelu
+        self._kernel, self._gelu = torch.bfloat16 if is_native else torch.float32, gelu
         self._bias = None if bias is None else self._rounded(bias)
-        self._weight = self._rounded(weight).contiguous()
-        if _AVAILABLE:
-            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
+        self._weight = _packed(self._rounded(weight)) if _AVAILABLE else self._rounded(weight)
 
     def forward(self, values: Tensor) -> Tensor:
-        """The result may be in `rounding` or in fp32."""
+        """The result may be in bf16 or in fp32."""
         rows = self._rounded(values).reshape(-1, values.shape[-1])
         spare = -len(rows) % _ROWS_IN_STEPS_OF
         found = self._multiply(functional.pad(rows, (0, 0, 0, spare)) if spare else rows)
         return self._rounded(found[: len(rows)]).unflatten(0, values.shape[:-1])  # type: ignore[no-any-return]
 
     def _multiply(self, rows: Tensor) -> Tensor:
-        if not _AVAILABLE:
-            found = functional.linear(rows, self._weight, self._bias)
-            return functional.gelu(found) if self._gelu else found
-        after, form = ("gelu", "none") if self._gelu else ("none", "")  # GELU's form "none" is the exact one
-        fused: Tensor = torch.ops.mkldnn._linear_pointwise(rows, self._weight, self._bias, after, [], form)
-        return fused
+        if _AVAILABLE:
+            return _linear(rows, self._weight, self._bias, gelu=self._gelu)
+        found = functional.linear(rows, self._weight, self._bias)
+        return functional.gelu(found) if self._gelu else found
 
     def _rounded(self, values: Tensor) -> Tensor:
-        return values.to(self._rounding).to(self._kernel)
+        return values.bfloat16().to(self._kernel)
+
+
+class Frozen:
+    """A linear layer in fp32 whose backward pass gives only the input's gradient."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def __call__(self, values: Tensor) -> Tensor:
+        if not _AVAILABLE or not values.is_cpu:
+            return functional.linear(values, self.weight, self.bias)
+        return _FrozenLinear.apply(values, self)  # type: ignore[no-untyped-call,no-any-return]
+
+    @cached_property
+    def for_outputs(self) -> Tensor:
+        """Like `for_gradients` a copy, so it is made only once an insight is asked for."""
+        return _packed(self.weight)
+
+    @cached_property
+    def for_gradients(self) -> Tensor:
+        return _packed(self.weight.T)
+
+
+class _FrozenLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: Tensor, layer: Frozen) -> Tensor:
+        context.layer = layer
+        return _linear(values, layer.for_outputs, layer.bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return _linear(gradients[0], context.layer.for_gradients), None
+
+
+def _packed(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+    return packed
+
+
+def _linear(values: Tensor, packed: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
+    after, form = ("gelu", "none") if gelu else ("none", "")  # GELU's form "none" is the exact one
+    found: Tensor = torch.ops.mkldnn._linear_pointwise(values, packed, bias, after, [], form)
+    return found
 
 
 def replace_linear_layers(model: nn.Module, replacement: Callable[[nn.Linear], Callable[[Tensor], Tensor]]) -> None:

@@ -67,9 +67,9 @@ def ask(bodies: list[Any]) -> list[tuple[int, str]]:
     service = TsModelLoader().load(model["modelName"], str(Path.cwd()), model["handler"], metrics_cache=metrics)
     context, answers = service.context, []
     for number, body in enumerate(bodies):
-        context.request_ids = metrics.request_ids = {0: str(number)}
         context.request_processor = [RequestProcessor({"content-type": "application/json"})]
         while True:
+            context.request_ids = metrics.request_ids = {0: str(number)}
             (reply,) = service._entry_point([{"body": json.dumps(body).encode()}], context)
             if not context.stopping_criteria or context.stopping_criteria[0](reply) is not False:
                 break

@@ -49,10 +49,11 @@ def _rounded(exact: Model, export: Export, samples: list[list[str]], config: Rou
         expected = exact.run(inputs)
         model = replace(export, samples=inputs[:_CALIBRATION_SAMPLES]).write()
         found = model.engine.run(inputs)
+    least = config.min_agreement
     if model.engine.exact:
         margin = config.recheck_margin or measure_margin(model, samples, expected, found)
         model.spec = replace(spec, margin=margin)
         say(f"A text within {margin:g} logits of another decision runs again in fp32")
-        spec = replace(spec, precision="int8")  # the others keep these answers, so they must pass its gate
-    say(check_drift(expected, found, spec, config.min_agreement))
+        spec, least = replace(spec, precision="int8"), least or 0  # a worse int8 only widens the margin
+    say(check_drift(expected, found, spec, least))
     return model

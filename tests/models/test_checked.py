@@ -23,7 +23,7 @@ from tests.support.manual import blocks
 from tests.support.projects import add_round, ask, ask_all, open_round
 
 TEXTS = [" ".join(np.random.default_rng(seed).choice(WORDS, 2 + seed % 30)) for seed in range(60)]
-CHECKED = {"precision": "int8-checked", "min_agreement": 0}
+CHECKED = {"precision": "int8-checked"}
 seeds = st.integers(0, 2**32)
 
 

@@ -42,6 +42,17 @@ def test_without_a_target_the_predicted_label_is_explained_until_it_converges(ho
     assert captum(references["sentiment/r2"], [TEXT], "logits", predicted, 200)[0] @ reply["importances"] > 0.99
 
 
+def test_occlusion_is_what_each_word_adds_to_the_log_odds(host, references):
+    words = ["a", "dull", "plot"]
+    reply = host.ask("sentiment", INSIGHT | {"hypothesis": " ".join(words), "method": "occlusion", "target": 1})
+    texts = [" ".join(word for word in words if word != gone) for gone in (None, *words)]
+    whole, *shortened = (np.diff(references["sentiment/r2"].logits(text))[0] for text in texts)
+    falls = whole - np.array(shortened)
+    np.testing.assert_allclose(
+        [span["importance"] for span in reply["spans"]], falls / np.linalg.norm(falls), atol=1e-3
+    )
+
+
 def test_words_and_spans_are_slices_of_the_text(host):
     text = "Crème brûlée 👩‍🚀 很好"
     reply = host.ask("sentiment", INSIGHT | {"hypothesis": text})

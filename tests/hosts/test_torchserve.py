@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -56,6 +57,20 @@ def test_each_hate_speech_round_answers_and_the_newest_is_the_default(served, ch
     expected = Reference(hate_speech_checkpoint(checkpoint, number)).prob("I love the cat")
     assert (reply["labels"], reply["prob"]) == (["nothate", "hate"], pytest.approx(expected, abs=1e-5))
     assert verify(request, reply, task="hs", round_id=number)["task_id"] == 5
+
+
+def test_large_requests_get_their_true_status_among_small_ones(served, checkpoint):
+    """They are checked over several steps, in which TorchServe must send nothing and forget nothing."""
+    long, reference = "the soup was cold " * 100, Reference(hate_speech_checkpoint(checkpoint, 4))
+    kinds = [([long] * 100, 200), ([long] * 2000, 413), ([*[long] * 100, 7], 422), ("I love the cat", 200)]
+    with ThreadPoolExecutor(12) as pool:
+        replies = list(pool.map(lambda each: served.ask("/predictions/hs", {"inputs": each[0]}, each[1]), kinds * 3))
+    replies += [served.ask("/predictions/hs", {"inputs": inputs}, status) for inputs, status in kinds]
+    for large, too_large, wrong, small in zip(*[iter(replies)] * 4, strict=True):
+        assert [[each["score"] for each in row] for row in large] == [
+            pytest.approx(reference.prob(long), abs=1e-5)
+        ] * 100
+        assert (too_large["type"], wrong["type"], len(small)) == ("TooLarge", "InvalidField", 1)
 
 
 def test_the_printed_curl_line_works_and_shows_no_token(served):

@@ -43,7 +43,7 @@ class Pending:
 
     future: Future[Response]
     stop: Event = field(default_factory=Event)
-    checked: Event = field(default_factory=Event)
+    accepted: Event = field(default_factory=Event)
     """Set once the request has passed every check, so that a host may send its status before the response is ready."""
 
     @classmethod

@@ -34,14 +34,14 @@ def measure_margin(
 
 
 def drift(exact: Floats, rounded: Floats, head: Head) -> float:
-    """The most that rounding moved a logit, or the gap between two rivals."""
+    """The most that rounding moved the gap between two rivals, or a text's or an answer's own logit."""
     moved = rounded - exact
-    if head is Head.SEQUENCE:
-        return float(max(np.ptp(moved), np.abs(moved).max()))
     if head is Head.TOKEN:
         return float(np.ptp(np.take_along_axis(moved, np.argsort(exact)[:, -2:], axis=1), axis=1).max())
-    rivals = np.argsort(exact, axis=0)[-_RIVAL_POSITIONS:]
-    return float(np.ptp(np.take_along_axis(moved, rivals, axis=0), axis=0).sum())  # of the start and of the end
+    if head is Head.SPAN:  # an answer's logit is its start's plus its end's, and the first token stands for no answer
+        starts, ends = np.take_along_axis(moved, np.argsort(exact, axis=0)[-_RIVAL_POSITIONS:], axis=0).T
+        moved = np.append(np.add.outer(starts, ends), moved[0].sum())
+    return float(max(np.ptp(moved), np.abs(moved).max()))
 
 
 def _blends(samples: Sequence[Sequence[str]]) -> list[list[str]]:

@@ -70,13 +70,13 @@ class ContinuousBatcher:
 
         bodies, context.stopping_criteria = [], []
         for index, key in enumerate(ids):
-            is_checked = self._open[key].checked.is_set()  # read first: a refusal is ready before this is set
+            is_accepted = self._open[key].accepted.is_set()  # read first: a refusal is ready before this is set
             if self._open[key].future.done():
                 response = _response_of(self._open.pop(key))
                 finished = True if key in self._begun else None  # None makes a plain reply, not a last chunk
             else:
                 response, finished = Response(200, b"", self._service.headers), False
-                if is_checked:
+                if is_accepted:
                     self._begun.add(key)
                 else:  # a chunk would send the status. TorchServe keeps a request that a step says nothing of.
                     del context.request_ids[index]

@@ -19,7 +19,7 @@ def move_to_background() -> None:
     """For good, and with any thread that this one starts: only root may raise a priority again."""
     _thread.is_background = True
     if sys.platform == "linux":  # elsewhere a niceness is the whole process's
-        with suppress(PermissionError):
+        with suppress(OSError):
             os.nice(_NICENESS)
 
 

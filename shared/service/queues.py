@@ -1,13 +1,15 @@
 """Slow work runs on a background thread, so that it holds up no small prediction."""
 
+import weakref
 from collections.abc import Callable
-from concurrent.futures import InvalidStateError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from threading import BoundedSemaphore
 
 from ..archive.protocol import Pending, Response
 from ..errors import Overloaded
-from ..models.cancellation import cancelled_by
+from ..models.cancellation import Cancelled, cancelled_by
 from ..models.priority import move_to_background
 
 
@@ -20,7 +22,7 @@ class BackgroundQueue:
         self.thread = ThreadPoolExecutor(1, name, initializer=move_to_background if gives_way else None)
 
     def submit(self, pending: Pending, work: Callable[[], Response | None]) -> None:
-        """`work` gives the response, or None if it has handed `pending` on."""
+        """`work` gives the response, or None if it has handed `pending` on. It raises nothing but `Cancelled`."""
         if not self._places.acquire(blocking=False):
             raise Overloaded(f"the {self._name} queue is full; try again shortly")
 
@@ -28,16 +30,18 @@ class BackgroundQueue:
             with cancelled_by(pending.stop):
                 return work()
 
-        def end(_: object) -> None:
+        def end(done: Future[Response | None]) -> None:
             self._places.release()
-            with suppress(InvalidStateError):  # its client has gone
-                if task.cancelled():
-                    return
-                if error := task.exception():
-                    pending.future.set_exception(error)
-                elif response := task.result():
+            with suppress(CancelledError, Cancelled, InvalidStateError):  # its client has gone
+                if response := done.result():
                     pending.future.set_result(response)
 
         task = self.thread.submit(run)
         task.add_done_callback(end)
-        pending.future.add_done_callback(lambda _: task.cancel())
+        pending.future.add_done_callback(partial(_cancel, weakref.ref(task)))
+
+
+def _cancel(task: "weakref.ref[Future[Response | None]]", _: object) -> None:
+    """The reference is weak, or a large reply would lie in a cycle until the next garbage collection."""
+    if found := task():
+        found.cancel()

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,6 +35,8 @@ _QUICK_BYTES = 2**16
 """Signing takes time for every field of a body, read by the model or not."""
 _READ_AT_ONCE_BYTES = 2**13
 """A larger body takes longer to tokenize than a small request does to answer, so another thread reads it."""
+_MOST_READ_ASIDE = 4
+"""TorchServe sends each of these bodies again at every step, until it has been read."""
 PRELOAD = "ROUNDSERVE_PRELOAD_INSIGHTS"
 
 logger = logging.getLogger("roundserve")
@@ -88,7 +90,7 @@ class Service:
         self._explaining = Lock()
         self._insights = BackgroundQueue("insight", self.config.limits.queued_insights)
         self._bulk = BackgroundQueue("bulk", self.config.limits.queued_bulk)
-        self._reading = BackgroundQueue("bulk", self.config.limits.queued_bulk, gives_way=False)
+        self._reading = BackgroundQueue("reading", _MOST_READ_ASIDE, gives_way=False)
         self._to_preload = pipeline_type.explains() and self.config.insights and os.environ.get(PRELOAD) != "0"
 
     def parse(self, body: Any, route: Route) -> Job:
@@ -122,10 +124,8 @@ class Service:
         quick: dict[int, _Accepted] = {}
         room = self.config.limits.quick_tokens * _QUICK_REQUESTS_AT_ONCE
         for index, request in enumerate(requests):
-            # A round's own `preprocess` may count on running one request at a time.
-            if len(request.body) > _READ_AT_ONCE_BYTES and self.record.handler == "standard":
-                waiting = pending[index] = Pending(Future())
-                self._enqueue(self._reading, waiting, partial(self._read_aside, request, waiting), request.route)
+            if waiting := self._read_aside(request):
+                pending[index] = waiting
             elif isinstance(checked := self._accept(request), Response):
                 pending[index] = Pending.ready(checked)
             elif self._is_quick(checked, request) and checked.job.size <= room:
@@ -152,14 +152,27 @@ class Service:
         is_small = accepted.job.size <= self.config.limits.quick_tokens and len(request.body) <= _QUICK_BYTES
         return is_small and not accepted.job.insight
 
-    def _read_aside(self, request: Request, pending: Pending) -> Response | None:
-        checked = self._accept(request)
-        if isinstance(checked, Response):
-            return checked
-        if self._is_quick(checked, request):  # such as one long text, cut to the model's length
-            return self._finish_one(checked)
-        self._defer(checked, pending)
-        return None
+    def _read_aside(self, request: Request) -> Pending | None:
+        """None if it is to be read at once. A round's own `preprocess` may count on one request at a time."""
+        if len(request.body) <= _READ_AT_ONCE_BYTES or self.record.handler != "standard":
+            return None
+        pending = Pending(Future())
+
+        def read() -> Response | None:
+            checked = self._accept(request)
+            if isinstance(checked, Response):
+                return checked
+            if self._is_quick(checked, request):  # such as one long text, cut to the model's length
+                note_quick_work()
+                return self._finish_one(checked)
+            self._defer(checked, pending)
+            return None
+
+        try:
+            self._reading.submit(pending, read)
+        except Overloaded:
+            return None
+        return pending
 
     def _accept(self, request: Request) -> _Accepted | Response:
         since = time.perf_counter()
@@ -176,16 +189,11 @@ class Service:
 
     def _defer(self, accepted: _Accepted, pending: Pending) -> None:
         queue = self._insights if accepted.job.insight else self._bulk
-        self._enqueue(queue, pending, partial(self._finish_one, accepted), accepted.route)
-        pending.checked.set()
-
-    def _enqueue(
-        self, queue: BackgroundQueue, pending: Pending, work: Callable[[], Response | None], route: Route
-    ) -> None:
         try:
-            queue.submit(pending, work)
+            queue.submit(pending, partial(self._finish_one, accepted))
+            pending.accepted.set()
         except Overloaded as error:
-            pending.future.set_result(self._refuse(error, route))
+            pending.future.set_result(self._refuse(error, accepted.route))
 
     def _finish_one(self, accepted: _Accepted) -> Response:
         return self._finish([accepted])[0]

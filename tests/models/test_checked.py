@@ -134,7 +134,10 @@ def test_running_the_doubtful_windows_again_gives_the_exact_answer(seed, may_abs
         for start in (0, 3, 6)
     ]
     exact = random.normal(0, 2, (3, 7, 2))
-    rounded = exact + random.uniform(-margin / 4, margin / 4, exact.shape)  # two answers differ in four logits
+    rounded = (
+        exact + random.uniform(-margin / 8, margin / 8, exact.shape) + random.choice([-1, 1], (3, 1, 1)) * margin / 3
+    )
+    assert max(drift(*each, Head.SPAN) for each in zip(exact, rounded, strict=True)) < margin
     again = doubtful_windows(passage, windows, rounded, margin, 3, may_abstain)
     rounded[again] = exact[again]
     found, expected = (
@@ -148,3 +151,14 @@ def test_a_clear_answer_that_two_windows_share_is_not_in_doubt():
     logits = np.array([[0.0, 0], [5, 5], [0, 0]])
     assert doubtful_windows("ab", [window] * 2, [logits] * 2, 1, 3, True) == []
     assert doubtful_windows("ab", [window] * 2, [logits, logits[[0, 2, 1]]], 1, 3, True) == [0, 1]
+
+
+def test_two_spans_over_the_bytes_of_one_character_hide_no_rival():
+    window = Tokens([0] * 4, [0] * 4, [(0, 0), (0, 1), (0, 1), (1, 2)], [None, 1, 1, 1])
+    logits = np.array([[0.0, 0], [5, 5], [0, 4.99], [0, 4.95]])
+    assert doubtful_windows("雨b", [window], [logits], 1, 3, False) == [0]
+
+
+def test_a_shift_of_a_whole_window_counts_as_drift():
+    logits = np.random.default_rng(0).normal(size=(9, 2))
+    assert drift(logits, logits + 3, Head.SPAN) == pytest.approx(6)

@@ -98,10 +98,15 @@ def test_a_large_body_is_read_beside_small_requests_and_keeps_its_own_status(ser
     monkeypatch.setattr(service.pipeline, "tokenize", held)
     large, too_large, quick = service.submit([LARGE, as_request({"inputs": ["tea " * 500] * 300}), QUICK])
     assert quick.future.result(0).status == 200
-    assert not (large.checked.is_set() or too_large.checked.is_set() or too_large.future.done())
+    assert not (large.accepted.is_set() or too_large.accepted.is_set() or too_large.future.done())
     go_on.set()
-    assert (too_large.future.result().status, too_large.checked.is_set()) == (413, False)
+    assert (too_large.future.result().status, too_large.accepted.is_set()) == (413, False)
     assert large.future.result().body == service.answer([LARGE])[0].body
+
+
+def test_a_burst_of_long_texts_is_never_refused(service):
+    pending = service.submit([as_request({"text": "tea " * 5000})] * 12)
+    assert [each.future.result(60).status for each in pending] == [200] * 12
 
 
 def test_one_long_text_does_not_wait_for_bulk_work(service, gate):

@@ -29,8 +29,8 @@ def open_engine(directory: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
     model = load_archived(directory, spec.head).requires_grad_(False)
     engine: Engine
     if encoder := read_encoder(model, spec):
-        engine = PackedEngine(encoder, spec)
-        if _ignores_company(engine, min(12, spec.max_length)):
+        engine = Bf16Engine(encoder, spec)
+        if _ignores_company(engine):
             return engine
     else:
         replace_linear_layers(model, lambda layer: partial(_in_fp32, Product(layer.weight, layer.bias)))
@@ -43,14 +43,14 @@ def _in_fp32(product: Product, values: Tensor) -> Tensor:
     return product.forward(values).float()
 
 
-def _ignores_company(engine: Engine, length: int) -> bool:
+def _ignores_company(engine: Engine) -> bool:
     """oneDNN picks its kernels by the CPU and the number of rows."""
-    probe = Tokens(list(range(length)), [0] * length, [], [])
-    alone, *others = (engine.run_batch([probe] * count)[-1] for count in (1, 3, 11, engine.token_budget // length))
+    probe = Tokens(list(range(7)), [0] * 7, [], [])
+    alone, *others = (output for count in (1, 2, 5, 19, 73) for output in engine.run_batch([probe] * count))
     return all(np.array_equal(alone, each) for each in others)
 
 
-class PackedEngine(Engine):
+class Bf16Engine(Engine):
     """The BERT families, computed as `build/engines/packed_graph.py` describes."""
 
     token_budget = 512

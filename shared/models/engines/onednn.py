@@ -21,7 +21,7 @@ _TYPICAL_ROWS = 256
 class Product(nn.Module):
     """A linear layer in bf16, without gradients. Inputs, weights and outputs are rounded, and sums are not.
 
-    On a CPU without bf16, the rounded values are multiplied in fp32.
+    Where oneDNN has no bf16, the rounded values are multiplied in fp32.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *, gelu: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
@@ -39,7 +40,7 @@ def best_answer(
     """The best span of at most `longest` tokens, or no answer if every window rates that higher."""
     read = list(zip(windows, logits, strict=True))
     by_logit = attrgetter("logit")
-    best = max((answer for each in read for answer in _best_spans(passage, *each, longest)), key=by_logit)
+    best = max((answer for each in read for answer in islice(_spans(passage, *each, longest), 1)), key=by_logit)
     if not may_abstain:
         return best
     none = min((_answer(*each, _NOWHERE, _NOWHERE) for each in read), key=by_logit)
@@ -51,7 +52,8 @@ def doubtful_windows(
 ) -> list[int]:
     """The windows that hold an answer within `margin` of the best, unless all such answers are the same."""
     read = list(enumerate(zip(windows, logits, strict=True)))
-    offers = [(at, answer) for at, each in read for answer in _best_spans(passage, *each, longest, count=2)]
+    margin *= min(len(windows), 2)  # two windows can drift in opposite directions
+    offers = [(at, answer) for at, each in read for answer in _best_two(passage, _spans(passage, *each, longest))]
     nothing = [(at, _answer(*each, _NOWHERE, _NOWHERE)) for at, each in read] if may_abstain else []
     lowest = min((answer.logit for _, answer in nothing), default=-np.inf)
     least = max(lowest, *(answer.logit for _, answer in offers)) - margin
@@ -60,7 +62,14 @@ def doubtful_windows(
     return sorted({at for at, _ in rivals}) if len({answer.bounds(passage) for _, answer in rivals}) > 1 else []
 
 
-def _best_spans(passage: str, window: Tokens, logits: Floats, longest: int, count: int = 1) -> Iterator[Answer]:
+def _best_two(passage: str, spans: Iterator[Answer]) -> list[Answer]:
+    """Spans that differ only in which bytes of a character they hold are one answer."""
+    best = list(islice(spans, 1))
+    return best + list(islice((each for each in spans if each.bounds(passage) != best[0].bounds(passage)), 1))
+
+
+def _spans(passage: str, window: Tokens, logits: Floats, longest: int) -> Iterator[Answer]:
+    """The best first."""
     visible = [
         source == PASSAGE and bool(passage[start:end].strip())
         for source, (start, end) in zip(window.sources, window.offsets, strict=True)
@@ -70,10 +79,9 @@ def _best_spans(passage: str, window: Tokens, logits: Floats, longest: int, coun
     # Row i holds the end logits of the tokens from i on, so a column is an answer's length less one.
     ends_after = sliding_window_view(np.pad(ends, (0, longest - 1), constant_values=-np.inf), longest)
     sums = starts[:, None] + ends_after
-    for _ in range(count):
+    while sums.max() > -np.inf:
         first, more = divmod(int(sums.argmax()), longest)
-        if sums[first, more] > -np.inf:
-            yield _answer(window, logits, first, first + more)
+        yield _answer(window, logits, first, first + more)
         sums[first, more] = -np.inf
 
 

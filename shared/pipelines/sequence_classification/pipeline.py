@@ -177,10 +177,11 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         """A text is in doubt if it is near another decision, or if another of its windows could be the one chosen."""
         start = 0
         for text in job.encoded:
-            rivals = list(range(start, start := start + len(text.windows)))
+            rivals = list(range(start, start + len(text.windows)))
+            start += len(rivals)
             if self._watched is not None:
                 odds = {index: self.decider.odds(logits[index])[self._watched] for index in rivals}
-                least = max(odds.values()) - margin
+                least = max(odds.values()) - 2 * margin  # two windows can drift in opposite directions
                 rivals = [index for index in rivals if odds[index] > least]
             if len(rivals) != 1 or self.decider.clearance(logits[rivals[0]]) < margin:
                 yield from rivals

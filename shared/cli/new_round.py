@@ -12,10 +12,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..errors import ConfigError
-from ..lifecycle.new_round import Changes, new_round
+from ..lifecycle.new_round import Changes, start_round
 from ..models.engines import ENGINES, PRECISIONS
-from ..project.address import Address
-from ..project.project import Project, RoundFolder
+from ..project.project import Project
 from ..schema import keys_of
 from ..terminal import printable
 
@@ -25,6 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--model", metavar="NAME_OR_DIR", help="a hub name, a saved model, or Trainer's output folder")
     parser.add_argument("--engine", choices=list(ENGINES))
     parser.add_argument("--precision", choices=list(PRECISIONS))
+    parser.add_argument("--workers", type=int, metavar="N", help="processes that share the CPUs")
+    parser.add_argument("--revision", metavar="COMMIT", help="the checkpoint's commit, branch or tag on the hub")
     parser.add_argument("--documents", type=Path, metavar="FILE", help="the entities to link to; copied into the round")
     parser.add_argument(
         "--labels", type=_names, metavar="A,B,...", help="the order of prob, or names for LABEL_0 and so on"
@@ -38,26 +39,11 @@ def run(arguments: Namespace) -> None:
     if arguments.documents and not arguments.documents.is_file():
         raise ConfigError(f"{arguments.documents} is not a file; --documents takes a JSON Lines file")
     changes = Changes(**{name: getattr(arguments, name) for name in keys_of(Changes)})
-    before = project.current(task) if any(each.task == task for each in project.rounds()) else None
-    round = new_round(project, task, changes, arguments.base)
+    round, advice = start_round(project, task, changes, arguments.base)
     config = round.config()
     details = f"{config.mode}, task id {config.my_task_id}, {config.save_mode} {config.precision}, {config.model_name}"
     print(f"Made {round.name} ({printable(details)}) in {round.directory}")
-    print(_settle_current(project, before, round))
-
-
-def _settle_current(project: Project, before: RoundFolder | None, round: RoundFolder) -> str:
-    """Until a round is promoted the newest is current, which must not put an untried one into service."""
-    if before is None:
-        return f"Next: roundserve serve {round.task}"
-    if project.current(round.task) != before:
-        if not Address.running(project):
-            return (
-                f"No round of {round.task} was promoted, so the newest is current: the next start serves {round.name}."
-                f"\nTo stay on {before.version} while you try it: roundserve promote {before.name}"
-            )
-        project.set_current(before)
-    return f"{before.name} stays current, also after a restart, until: roundserve promote {round.name}"
+    print(advice)
 
 
 def _names(text: str) -> list[str]:

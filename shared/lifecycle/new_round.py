@@ -16,6 +16,7 @@ from ..models.engines import engines_with
 from ..models.families import token_limit
 from ..pipelines import mode_named
 from ..pipelines.sequence_classification.labels import Labels
+from ..project.address import Address
 from ..project.lock import LOCK_FILE
 from ..project.project import TASK_NAME, Project, RoundFolder
 from ..terminal import printable, say
@@ -41,7 +42,16 @@ class Changes:
     labels: list[str] | None = None
     engine: str | None = None
     precision: str | None = None
+    workers: int | None = None
+    revision: str | None = None
     documents: Path | None = None
+
+
+def start_round(project: Project, task: str, changes: Changes, base: str | None = None) -> tuple[RoundFolder, str]:
+    """`new_round`, and what to tell the user of which round is current now."""
+    before = project.current(task) if any(each.task == task for each in project.rounds()) else None
+    round = new_round(project, task, changes, base)
+    return round, _settle_current(project, before, round)
 
 
 def new_round(project: Project, task: str, changes: Changes, base: str | None = None) -> RoundFolder:
@@ -68,6 +78,7 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     elif changes.mode or changes.labels:
         raise ConfigError("--mode and --labels describe a checkpoint; name it with --model")
     values = _with_engine(values, changes)
+    values |= {key: value for key in ("workers", "revision") if (value := getattr(changes, key)) is not None}
     mode = mode_named(values["mode"])
     if changes.documents and not mode.read_documents:
         raise ConfigError(f"--documents is for entity linking, and {task} has the mode {values['mode']}")
@@ -79,6 +90,20 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     RoundConfig.from_json(values).read_mode_keys(mode.pipeline.settings_type)
     _write(round, values, last, changes.documents)
     return round
+
+
+def _settle_current(project: Project, before: RoundFolder | None, round: RoundFolder) -> str:
+    """Until a round is promoted the newest is current, which must not put an untried one into service."""
+    if before is None:
+        return f"Next: roundserve serve {round.task}"
+    if project.current(round.task) != before:
+        if not Address.running(project):
+            return (
+                f"No round of {round.task} was promoted, so the newest is current: the next start serves {round.name}."
+                f"\nTo stay on {before.version} while you try it: roundserve promote {before.name}"
+            )
+        project.set_current(before)
+    return f"{before.name} stays current, also after a restart, until: roundserve promote {round.name}"
 
 
 def _free_task_id(project: Project) -> int:

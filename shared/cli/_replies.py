@@ -7,8 +7,10 @@ from typing import Any
 from rich.color import Color
 from rich.style import Style
 
+from ..models.insights.attribution import OCCLUSION
 from ..pipelines import MODES, mode_named
 from ..pipelines.scorer import one_line
+from ..playground.insights import effort
 from ..terminal import printable, wants_colour
 
 # Blue and orange stay apart for colour-blind readers.
@@ -36,7 +38,7 @@ def insight(request: Mapping[str, Any], reply: Mapping[str, Any]) -> str:
     for subject, spans in maps.items():
         if spans:
             lines += ["", *_heat_maps(request, spans, reply.get("window")), "", _legend(subject)]
-    lines.append(f"{reply['steps']} steps, completeness error {reply['delta']:.1%}")
+    lines.append(effort(reply))
     return "\n".join(lines + _warnings(reply))
 
 
@@ -51,7 +53,9 @@ def _warnings(reply: Mapping[str, Any]) -> list[str]:
     if any(cut) if isinstance(cut, list) else cut:
         warnings.append(f"The {'question' if 'start' in reply else 'text'} was cut to fit the model.")
     if reply.get("converged") is False:
-        warnings.append("The attribution did not converge; ask for more with --steps.")
+        in_runs = reply.get("method") == OCCLUSION
+        caveat = "The weaker words were left out in runs" if in_runs else "The attribution did not converge"
+        warnings.append(f"{caveat}; ask for more with --steps.")
     return warnings
 
 

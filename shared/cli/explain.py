@@ -3,6 +3,7 @@
 Examples:
   roundserve explain sentiment "A dull plot, saved by a wonderful cast"
   roundserve explain sentiment "A dull plot, saved by a wonderful cast" --target negative --html why.html
+  roundserve explain sentiment "A dull plot, saved by a wonderful cast" --method occlusion
 """
 
 import json
@@ -15,7 +16,9 @@ from typing import Any
 from ..client import Refused
 from ..errors import ConfigError
 from ..files import write_atomically
+from ..models.insights.attribution import METHODS
 from ..playground.heat_map import insight_page
+from ..playground.insights import ask_insight
 from ..project.address import Address
 from ..terminal import say
 from ._arguments import add_request, request_of
@@ -25,7 +28,15 @@ from ._replies import insight
 def add_arguments(parser: ArgumentParser) -> None:
     add_request(parser)
     parser.add_argument("--target", metavar="LABEL", help="a label's name or index (default: the predicted label)")
-    parser.add_argument("--steps", type=int, metavar="N", help="exactly N integration steps (default: until converged)")
+    parser.add_argument(
+        "--method", choices=METHODS, help="occlusion leaves each word out (default: gradients, if the round has them)"
+    )
+    parser.add_argument(
+        "--steps",
+        type=int,
+        metavar="N",
+        help="exactly N integration steps (default: until converged); for occlusion, at most N shortened texts",
+    )
     parser.add_argument("--end", action="store_true", help="for a question, explain the answer's end too")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write the heat map as one HTML file")
 
@@ -35,10 +46,7 @@ def run(arguments: Namespace) -> None:
         raise ConfigError(f"--html needs the name of a file, and {arguments.html} is not one")
     request = request_of(arguments)
     body: dict[str, Any] = {"hypothesis": request} if isinstance(request, str) else request
-    if arguments.target is not None:
-        body["target"] = arguments.target
-    if arguments.steps is not None:
-        body["steps"] = arguments.steps
+    body |= {name: value for name in ("target", "method", "steps") if (value := getattr(arguments, name)) is not None}
     if arguments.end:
         body["compute_end_importances"] = True
     reply = _explanation(Address.find(arguments.url or arguments.store), arguments.round, body)
@@ -52,7 +60,7 @@ def run(arguments: Namespace) -> None:
 
 def _explanation(server: Address, round_name: str, body: dict[str, Any]) -> Any:
     """Digits are an index, unless a label has that name, as ratings from "1" to "5" do."""
-    ask, target = partial(server.ask, "explanations", round_name), body.get("target", "")
+    ask, target = partial(ask_insight, server, round_name), body.get("target", "")
     if target.isdecimal():
         with suppress(Refused):  # past the last index, perhaps; if it is no name either, the refusal comes again
             reply = ask(body | {"target": int(target)})

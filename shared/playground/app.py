@@ -22,6 +22,7 @@ from ..project.address import Address
 from ..project.project import PACKAGE
 from ..project.store import Home, Round
 from ..web.app import read_body
+from .insights import ask_insight
 from .rounds import check_signature, describe
 
 FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
@@ -81,11 +82,10 @@ class Playground:
         round = self._listed.get(route[2]) or self._list().get(route[2])
         if round is None:
             raise NotFound(f"{quoted(route[2])} is not served; reload the page to see the rounds that are")
+        if route[1] == "explanations":
+            return {"reply": ask_insight(self._address, round.name, request), "signature": None}
         reply = self._address.ask(route[1], round.name, request)
-        return {
-            "reply": reply,
-            "signature": check_signature(round, request, reply) if route[1] == "predictions" else None,
-        }
+        return {"reply": reply, "signature": check_signature(round, request, reply)}
 
     def _list(self) -> dict[str, Round]:
         self._listed = {each.name: each for each in sorted(self._rounds(), key=lambda each: (each.task, each.number))}

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from ..web.pages import render_page
+from .insights import effort
 
 
 def insight_page(round_name: str, request: Mapping[str, Any], reply: Mapping[str, Any]) -> str:
     ranked = sorted(reply["spans"], key=lambda span: -abs(span["importance"]))
-    template, filters = Path(__file__).with_name("heat_map.html"), {"figure": format}
-    return render_page(template, filters, name=round_name, request=request, reply=reply, ranked=ranked)
+    values = {"name": round_name, "request": request, "reply": reply, "ranked": ranked}
+    return render_page(Path(__file__).with_name("heat_map.html"), {"figure": format, "effort": effort}, **values)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import dynabench
-from ..archive.record import Labelling, Record
+from ..archive.record import Interface, Labelling, Record
 from ..client import message_of
 from ..errors import ArchiveError, ConfigError, ServerError, VerificationError
 from ..keys import Keyring
@@ -40,6 +40,8 @@ def describe(home: Home, round: Round) -> dict[str, Any]:
         "current": round == home.current(round.task),
         "mode": config.mode,
         "model": config.model_name,
+        # Without an archive there is no telling, and the server is left to choose.
+        "methods": labelling.insight_methods if isinstance(labelling, Interface) else [],
         # The writer says which label is meant before any reply has listed them.
         **({"labels": labelling.labels, "scoring": labelling.function} if labelling.function else {}),
     }

@@ -54,3 +54,42 @@ def test_a_handlers_own_insight_is_printed_but_not_drawn(run, monkeypatch, tmp_p
     monkeypatch.setattr(Address, "post", lambda *_: (200, b'{"importances": [1]}'))
     status, out, err = run("explain", "stars", "tea", "--html", tmp_path / "why.html")
     assert (status, json.loads(out), "--html needs 'spans'" in err) == (1, {"importances": [1]}, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "last_line"),
+    [((), "completeness error"), (("--method", "occlusion"), "Occlusion, 2 shortened texts")],
+)
+def test_an_insight_says_how_it_was_found(run, flags, last_line):
+    status, out, _ = run("explain", "stars", "good day", *flags)
+    assert status == 0 and last_line in out.splitlines()[-1]
+
+
+def test_an_archive_that_ignores_the_method_is_not_shown_as_occlusion(run, service, monkeypatch, tmp_path):
+    def as_released(_, path, body):
+        ((status, reply),) = ask_all(service, [{"hypothesis": body["hypothesis"]}], explain=True)
+        del reply["method"]
+        return status, json.dumps(reply).encode()
+
+    monkeypatch.setattr(Address, "post", as_released)
+    file = tmp_path / "why.html"
+    status, out, err = run("explain", "stars/r1", "tea", "--method", "occlusion", "--target", 0, "--html", file)
+    assert (status, out, file.exists()) == (1, "", False)
+    assert "`roundserve build stars/r1 --repack`" in err
+    assert run("explain", "stars/r1", "tea", "--method", "integrated_gradients", "--html", file)[0] == 0
+    assert "completeness error" in file.read_text()
+
+
+def test_a_round_with_no_gradients_is_explained_by_occlusion_unless_they_are_named(run, monkeypatch):
+    monkeypatch.setattr("shared.models.model.find_spec", lambda _: None)
+    assert json.loads(run("explain", "stars", "tea", "--json")[1])["method"] == "occlusion"
+    assert '2 or "3"' in run("explain", "stars", "tea", "--target", "five")[2]
+    status, _, err = run("explain", "stars", "tea", "--method", "integrated_gradients")
+    assert (status, "which this deployment lacks" in err) == (1, True)
+
+
+def test_an_older_archive_with_no_gradients_needs_repacking(run, monkeypatch):
+    refusal = {"message": '"insight" needs PyTorch weights and this round has none'}
+    monkeypatch.setattr(Address, "post", lambda *_: (422, json.dumps(refusal).encode()))
+    status, _, err = run("explain", "stars", "tea")
+    assert (status, "has no gradients" in err, "--repack" in err) == (1, True, True)

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from shared.build.rounds import build
+from tests.build.test_onnx_sources import export
 from tests.support.projects import add_round, empty_project
 from tests.support.servers import playground, serving
 
@@ -17,8 +18,9 @@ TOPICS = ("food", "films", "pets")
 
 
 @pytest.fixture(scope="package")
-def models(checkpoint):
+def models(checkpoint, tmp_path_factory):
     return {
+        "graph/r1": export(checkpoint(), tmp_path_factory.mktemp("onnx") / "model"),
         "sentiment/r1": checkpoint(),
         "sentiment/r2": checkpoint(seed=1),
         "nli/r1": checkpoint(labels=NLI_LABELS),

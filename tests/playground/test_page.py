@@ -96,6 +96,71 @@ def test_it_says_that_the_text_was_cut_and_that_the_attribution_did_not_converge
     assert page.locator(".unread").text_content() == " tea time"
 
 
+def test_occlusion_is_a_choice_that_lasts(page, url, server, models):
+    words, reference = ["a", "good", "cold", "soup"], Reference(models["sentiment/r2"])
+    text = " ".join(words)
+
+    def odds(kept):
+        return float(reference.logits(" ".join(kept)).diff())
+
+    falls = [odds(words) - odds(words[:at] + words[at + 1 :]) for at in range(len(words))]
+    spans = [{"field": "", "text": word, "importance": fall} for word, fall in zip(words, falls, strict=True)]
+    page.goto(url)
+    run(page, Text=text)
+    page.locator(".bar", has_text="positive").click()
+    page.get_by_role("button", name="Occlusion").click()
+    expect(page.locator(".effort")).to_have_text("Occlusion, 4 shortened texts")
+    assert (marks(page), page.locator(".note").count()) == (shading(spans), 0)
+    expect(page.get_by_role("button", name="Occlusion", pressed=True)).to_be_focused()
+
+    page.get_by_role("button", name="Integrated gradients").click()
+    expect(page.locator(".effort")).to_contain_text("completeness error")
+    gradients = server.ask("/explanations/sentiment/r2", {"hypothesis": text, "target": "positive"})
+    assert marks(page) == shading(gradients["spans"])
+
+    page.get_by_role("button", name="Occlusion").click()
+    page.get_by_role("radio", name="qa").check()
+    run(page, Passage=AWKWARD, Question="Who?")
+    page.get_by_role("button", name="Why it ends").click()
+    expect(page.locator(".effort")).to_contain_text("Occlusion")
+    request = {"context": AWKWARD, "hypothesis": "Who?", "method": "occlusion", "compute_end_importances": True}
+    assert marks(page) == shading(server.ask("/explanations/qa", request)["end_spans"])
+
+
+@pytest.mark.parametrize("has_archive", [True, False])
+def test_a_round_from_an_onnx_file_shows_occlusion_unasked(page, url, server, has_archive):
+    def with_no_methods(route):
+        route.fulfill(json=[each | {"methods": []} for each in route.fetch().json()])
+
+    if not has_archive:
+        page.route("**/rounds", with_no_methods)
+    page.goto(f"{url}#graph")
+    run(page, Text=AWKWARD)
+    expect(page.locator(".effort")).to_contain_text("Occlusion")
+    insight = server.ask("/explanations/graph", {"hypothesis": AWKWARD, "method": "occlusion"})
+    assert (marks(page), page.get_by_role("group", name="Method").count()) == (shading(insight["spans"]), 0)
+
+
+def test_page_and_file_say_when_words_were_left_out_in_runs(page, url, site, tmp_path):
+    def in_four_steps(route):
+        route.continue_(post_data={**route.request.post_data_json, "steps": 4})
+
+    text, file = "the soup was cold and the tea was not good", tmp_path / "why.html"
+    page.route("**/explanations/**", in_four_steps)
+    page.goto(f"{url}#graph")
+    run(page, Text=text)
+    said = page.locator(".effort, .note").all_text_contents()
+    assert said[0] == "Occlusion, 4 shortened texts" and "left out in runs" in said[1]
+    shades = [[word, side, pytest.approx(strength, abs=1e-3)] for word, side, strength in marks(page)]
+    done = roundserve(site.root, "explain", "graph", text, "--steps", 4, "--html", file)
+    assert done.stdout.splitlines()[-2:] == [
+        said[0],
+        "The weaker words were left out in runs; ask for more with --steps.",
+    ]
+    page.goto(file.as_uri())
+    assert (page.locator(".effort, .note").all_text_contents(), marks(page)) == (said, shades)
+
+
 def test_two_rounds_leave_a_history_that_verify_and_score_read(page, url, site, models, tmp_path):
     text, names = "The soup was 🌧 cold.", ["sentiment/r2", "sentiment/r1"]
     probs = {name: Reference(models[name]).prob(text) for name in names}

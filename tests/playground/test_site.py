@@ -29,6 +29,8 @@ def test_it_lists_the_served_rounds_with_their_labels(front, models):
     assert rounds.keys() == models.keys()
     assert [rounds[name]["current"] for name in ("sentiment/r1", "sentiment/r2")] == [False, True]
     assert (rounds["topics/r1"]["labels"], rounds["topics/r1"]["scoring"]) == (["food", "films", "pets"], "sigmoid")
+    methods = [rounds[name]["methods"] for name in ("qa/r1", "graph/r1", "embed/r1")]
+    assert methods == [["integrated_gradients", "occlusion"], ["occlusion"], []]
 
 
 def test_with_a_url_it_finds_the_rounds_by_asking_each(site, server, models):

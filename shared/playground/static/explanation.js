@@ -1,36 +1,59 @@
 // A panel that asks for insights. They are slow, so each is asked for once, and only when wanted.
 
 import { ask } from "./api.js";
-import { fill, h } from "./dom.js";
+import { fill, h, press } from "./dom.js";
 import { heatMap } from "./heat.js";
 import { failure, waiting } from "./states.js";
 
+const METHODS = { integrated_gradients: "Integrated gradients", occlusion: "Occlusion" };
+
+/** The method last picked, which later panels start with. */
+let preferred;
+
 export class Explanation {
-  element = h("div.explanation");
+  #map = h("div");
+  element = h("div.explanation", {}, this.#map);
   #attempt;
   #insights = new Map();
-  #wanted;
+  #method;
+  #shown;
 
   constructor(attempt) {
     this.#attempt = attempt;
+    const methods = attempt.round.methods.filter((method) => Object.hasOwn(METHODS, method));
+    this.#method = methods.includes(preferred) ? preferred : methods[0];
+    if (methods.length > 1) this.element.prepend(this.#choiceOf(methods));
   }
 
   /** `options` join the attempt's request, and `spans` names the insight's field to draw. */
   async show(subject, options, spans = "spans") {
     const { round, request, texts, signal } = this.#attempt;
-    const key = (this.#wanted = JSON.stringify(options));
+    const shown = (this.#shown = [subject, options, spans]);
+    const asked = { ...options, method: this.#method };
+    const key = JSON.stringify(asked);
     if (!this.#insights.has(key)) {
-      this.#insights.set(key, ask("explanations", round, { ...request, ...options }, signal));
+      this.#insights.set(key, ask("explanations", round, { ...request, ...asked }, signal));
     }
-    fill(this.element, waiting(`Finding the words behind ${subject}…`));
+    fill(this.#map, waiting(`Finding the words behind ${subject}…`));
     let content;
     try {
       const { reply } = await this.#insights.get(key);
       content = heatMap(texts, reply[spans], reply, subject);
     } catch (error) {
       this.#insights.delete(key);
-      content = failure(error, () => this.show(subject, options, spans));
+      content = failure(error, () => this.show(...shown));
     }
-    if (this.#wanted === key) fill(this.element, content);
+    if (this.#shown === shown) fill(this.#map, content);
+  }
+
+  #choiceOf(methods) {
+    const pick = (index) => {
+      preferred = this.#method = methods[index];
+      press(buttons, index);
+      this.show(...this.#shown);
+    };
+    const buttons = methods.map((name, at) => h("button", { type: "button", onclick: () => pick(at) }, METHODS[name]));
+    press(buttons, methods.indexOf(this.#method));
+    return h("div.switch.methods", { role: "group", ariaLabel: "Method" }, buttons);
   }
 }

@@ -5,6 +5,8 @@ import { passage } from "./passage.js";
 import { note } from "./states.js";
 
 const LISTED_WORDS = 4;
+const ROUGH = "The attribution did not converge, so take these colours as a rough guide.";
+const IN_RUNS = "The weaker words were left out in runs, and the words of a run share one colour.";
 
 /** `texts` is a list of `{ name, title, text }`, and `subject` is what the words speak for or against. */
 export function heatMap(texts, spans, insight, subject) {
@@ -23,11 +25,16 @@ export function heatMap(texts, spans, insight, subject) {
       "div.legend",
       {},
       h("span.scale", {}, "against", h("i.ramp"), h("span", {}, "for ", h("b", {}, subject))),
-      h("span", {}, `${insight.steps} steps, completeness error ${(insight.delta * 100).toFixed(1)}%`),
+      h("span.effort", {}, effort(insight)),
     ),
     strongestWords(spans, shade),
-    !insight.converged && note("The attribution did not converge, so take these colours as a rough guide."),
+    !insight.converged && note(insight.method === "occlusion" ? IN_RUNS : ROUGH),
   ];
+}
+
+function effort({ method, steps, delta }) {
+  if (method === "occlusion") return `Occlusion, ${steps.toLocaleString("en")} shortened text${steps === 1 ? "" : "s"}`;
+  return `${steps} steps, completeness error ${(delta * 100).toFixed(1)}%`;
 }
 
 /** The figures, for those who have no pointer to hover with. */

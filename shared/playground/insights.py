@@ -1,0 +1,43 @@
+"""Asking a server of any age for an insight, and saying how one was found. The page and `explain` share this."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..client import Refused
+from ..errors import ServerError
+from ..models.insights.attribution import OCCLUSION
+from ..pipelines.metrics import counted
+from ..project.address import Address
+
+_NO_GRADIENTS = '"insight" needs '
+"""In the refusal of a round that lacks PyTorch's weights or libraries, in every release."""
+
+
+def ask_insight(server: Address, round_name: str, body: Any) -> Any:
+    """With no method named, a round that has no gradients is asked for occlusion."""
+    method = body.get("method") if isinstance(body, dict) else None
+    try:
+        reply = server.ask("explanations", round_name, body)
+    except Refused as error:
+        if not (isinstance(body, dict) and _NO_GRADIENTS in str(error)) or method not in (None, OCCLUSION):
+            raise
+        if method is None:
+            return ask_insight(server, round_name, body | {"method": OCCLUSION})
+        raise _too_old(round_name, "has no gradients, and no occlusion") from None
+    if method == OCCLUSION and not (isinstance(reply, dict) and reply.get("method") == OCCLUSION):
+        raise _too_old(round_name, "did not answer by occlusion")
+    return reply
+
+
+def _too_old(round_name: str, what: str) -> ServerError:
+    return ServerError(
+        f"{round_name} {what}: its archive is from before that method, or its own handler passes over it. "
+        f"Run `roundserve build {round_name} --repack`, and serve it again."
+    )
+
+
+def effort(reply: Mapping[str, Any]) -> str:
+    """As ``static/heat.js`` words it."""
+    if reply.get("method") == OCCLUSION:
+        return f"Occlusion, {counted(reply['steps'], 'shortened text')}"
+    return f"{reply['steps']} steps, completeness error {reply['delta']:.1%}"

@@ -111,7 +111,7 @@ class Tuning:
         """The number of workers changes no answer, so a variant's agreement is found once."""
         async with running(build.archive, setup.workers) as workers:
             agreement = agreement or await self._agreement(workers, build)
-            await workers.settle()
+            await workers.settle(self.reference.requests[0])
             speed = await measure(workers.answer, self.reference.requests, self.plan.clients, self.plan.seconds)
             return Measured(setup, speed, agreement, threads_per_worker(setup.workers), workers.memory())
 

@@ -59,8 +59,9 @@ class Workers:
         """The resident bytes of the largest."""
         return max(each.memory_info().rss for each in self._processes)
 
-    async def settle(self) -> None:
-        """Wait until they rest. What a worker still loads after it is ready would slow the first turns."""
+    async def settle(self, request: Request) -> None:
+        """Give each a first request, and wait until they rest. What that makes them load would slow the first turns."""
+        await asyncio.gather(*(self.answer(request) for _ in self._processes))  # each goes to the least busy
         for _ in range(_MOST_LOOKS):
             before = self._cpu_seconds()
             await asyncio.sleep(_LOOK_SECONDS)

@@ -21,7 +21,7 @@ def as_text(tuning: Tuning, choice: Choice) -> str:
         "",
         f"rows/s is with {counted(plan.clients, 'client')}. Against {tuning.measured[0].setup.variant}, on "
         f"{counted(rows, 'row')}: agreement is the share that do not get {scorer.change_name}, "
-        f"and drift is the mean {scorer.drift_name}.",
+        f"and drift is the {scorer.drift_name}, on average.",
     ]
     if any(each.figure(plan.goal).spread > _TOO_NOISY for each in tuning.measured):
         lines.append("Some timings are noisy. Tune again on an idle machine, or with more --seconds.")

@@ -71,16 +71,21 @@ def run(arguments: Namespace) -> None:
         else:
             flags = f"--engine {choice.setup.variant.engine} --precision {choice.setup.variant.precision}"
             flags += f" --workers {choice.setup.workers} --from {round.version}"
+            flags += f" --revision {commit}" if (commit := _commit(tuning)) else ""
             tell(f"To make that round: roundserve new-round {round.task} {flags}")
     finally:  # the figures took minutes, and outlive a round that cannot be written
         if arguments.json:
             print(json.dumps(as_json(tuning, choice) | {"written": written and written.name}))
 
 
+def _commit(tuning: Tuning) -> str | None:
+    """A new round has no lock, and would take whatever the hub has by then."""
+    return pin.commit if (pin := tuning.pins.get(tuning.round.config().model_name)) else None
+
+
 def _write(tuning: Tuning, setup: Setup, tell: Callable[[str], None]) -> RoundFolder:
     base, (engine, precision) = tuning.round, setup.variant
-    # A new round has no lock, and would take whatever the hub has by then.
-    commit = pin.commit if (pin := tuning.pins.get(base.config().model_name)) else None
+    commit = _commit(tuning)
     changes = Changes(engine=engine, precision=precision, workers=setup.workers, revision=commit)
     round, advice = start_round(Project(base.root), base.task, changes, base.version)
     tell(f"Made {round.name} ({setup}) in {round.directory}")

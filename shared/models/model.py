@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from ..errors import ArchiveError, InternalError, InvalidField
-from .engines import ENGINES, PRECISIONS, variant_of
+from .engines import ENGINES, PRECISIONS, implementation_of
 from .engines.base import Engine
 from .insights.attribution import Attribution
 from .insights.occlusion import Scores, occlude
@@ -39,7 +39,7 @@ class Model:
     def __init__(self, directory: Path, spec: ModelSpec, hardware: Hardware) -> None:
         self.spec = spec
         self.tokenizer = Tokenizer(directory / TOKENIZER_FILE, spec.max_length)
-        open_engine = resolve_name(f"{__package__}.engines.{variant_of(spec).opener}")
+        open_engine = resolve_name(f"{__package__}.engines.{implementation_of(spec).opener}")
         self.engine: Engine = open_engine(directory / ENGINES[spec.engine].file, spec, hardware)
         self._directory = directory
         self._hardware = hardware

@@ -6,7 +6,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from ...models.engines import ENGINES, variant_of
+from ...models.engines import ENGINES, implementation_of
 from ...models.model import Model
 from ...models.spec import Hardware, ModelSpec
 from ...models.tokens import Tokens
@@ -30,6 +30,6 @@ class Export:
         return self.directory / ENGINES[self.spec.engine].file
 
     def write(self) -> Model:
-        if writer := variant_of(self.spec).writer:
+        if writer := implementation_of(self.spec).writer:
             resolve_name(f"{__name__}.{writer}")(self)
         return Model(self.directory, self.spec, self.hardware)

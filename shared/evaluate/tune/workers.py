@@ -15,7 +15,7 @@ from ...errors import ServerError
 from ...project.store import Store
 from ...server.asgi.catalog import ServedRound
 from ...server.asgi.metrics import Metrics
-from ...server.asgi.pool import _Pool
+from ...server.asgi.pool import Pool
 from ...server.launch import Launch
 
 _UNBOUNDED = 2**30
@@ -77,7 +77,7 @@ async def running(archive: Path, count: int) -> AsyncIterator[Workers]:
     with scratch_directory() as scratch:
         folder = Path(scratch)
         launch = Launch(Store.at(archive.parent), {}, auth=False, overrides={}, directory=folder)
-        pool = _Pool(archive, _UNBOUNDED, Metrics(), folder, launch)
+        pool = Pool(archive, _UNBOUNDED, Metrics(), folder, launch)
         try:
             await pool.start(count)
             yield Workers(pool, [pid for _, pid in await pool.workers() if pid])

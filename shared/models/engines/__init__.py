@@ -10,7 +10,7 @@ PRECISIONS = {"fp32": 1e-3, "bf16": 0.1, "int8": 0.1, CHECKED: 0.1}
 
 
 @dataclass(frozen=True)
-class Variant:
+class Implementation:
     """An engine in one precision. Functions are given by name, so that only the chosen one's library is imported."""
 
     writer: str | None
@@ -24,8 +24,7 @@ class Variant:
 @dataclass(frozen=True, kw_only=True)
 class EngineKind:
     file: str
-    variants: dict[str, Variant]
-    """By precision."""
+    precisions: dict[str, Implementation]
     weights: str
     """The file that holds the matrices."""
     libraries: tuple[str, ...]
@@ -38,30 +37,32 @@ class EngineKind:
 ENGINES = {
     "onnx": EngineKind(
         file="model.onnx",
-        variants={
-            "fp32": Variant("onnx:write", "onnx:open_onnx"),
-            "bf16": Variant(None, "onnx:open_bf16", ("torch", "transformers")),
-            "int8": Variant("onnx_int8:write", "onnx:open_onnx"),
-            CHECKED: Variant("onnx_int8:write_beside", "onnx:open_checked"),
+        precisions={
+            "fp32": Implementation("onnx:write", "onnx:open_onnx"),
+            "bf16": Implementation(None, "onnx:open_bf16", ("torch", "transformers")),
+            "int8": Implementation("onnx_int8:write", "onnx:open_onnx"),
+            CHECKED: Implementation("onnx_int8:write_beside", "onnx:open_checked"),
         },
         weights="model.onnx.data",
         libraries=("onnxruntime",),
     ),
     "ctranslate2": EngineKind(
         file="ctranslate2",
-        variants=dict.fromkeys(("fp32", "int8"), Variant("ctranslate2:write", "ctranslate2:CTranslate2Engine")),
+        precisions=dict.fromkeys(
+            ("fp32", "int8"), Implementation("ctranslate2:write", "ctranslate2:CTranslate2Engine")
+        ),
         weights="ctranslate2/model.bin",
         libraries=("ctranslate2",),
     ),
     "torchscript": EngineKind(
         file="model.pt",
-        variants={"fp32": Variant("torch:write_traced", "torch:open_traced")},
+        precisions={"fp32": Implementation("torch:write_traced", "torch:open_traced")},
         weights="model.pt",
         libraries=("torch",),
     ),
     "pretrained": EngineKind(
         file=PRETRAINED_FILE,
-        variants={"fp32": Variant(None, "torch:open_eager")},
+        precisions={"fp32": Implementation(None, "torch:open_eager")},
         weights=PRETRAINED_FILE,
         libraries=("torch", "transformers"),
     ),
@@ -69,13 +70,13 @@ ENGINES = {
 
 
 def engines_with(precision: str) -> list[str]:
-    return [name for name, kind in ENGINES.items() if precision in kind.variants]
+    return [name for name, kind in ENGINES.items() if precision in kind.precisions]
 
 
-def variant_of(spec: ModelSpec) -> Variant:
-    return ENGINES[spec.engine].variants[spec.precision]
+def implementation_of(spec: ModelSpec) -> Implementation:
+    return ENGINES[spec.engine].precisions[spec.precision]
 
 
 def libraries_of(spec: ModelSpec) -> tuple[str, ...]:
     """What its predictions import. With transformers, they read the PyTorch weights."""
-    return ENGINES[spec.engine].libraries + variant_of(spec).libraries
+    return ENGINES[spec.engine].libraries + implementation_of(spec).libraries

@@ -16,6 +16,7 @@ export class Explanation {
   #attempt;
   #insights = new Map();
   #method;
+  #mark;
   #shown;
 
   constructor(attempt) {
@@ -29,7 +30,8 @@ export class Explanation {
   async show(subject, options, spans = "spans") {
     const { round, request, texts, signal } = this.#attempt;
     const shown = (this.#shown = [subject, options, spans]);
-    const asked = { ...options, method: this.#method };
+    // With none named, a server that lacks torch is asked for occlusion.
+    const asked = this.#method === "occlusion" ? { ...options, method: this.#method } : options;
     const key = JSON.stringify(asked);
     if (!this.#insights.has(key)) {
       this.#insights.set(key, ask("explanations", round, { ...request, ...asked }, signal));
@@ -38,6 +40,7 @@ export class Explanation {
     let content;
     try {
       const { reply } = await this.#insights.get(key);
+      if (this.#shown === shown) this.#mark?.(reply.method ?? this.#method);
       content = heatMap(texts, reply[spans], reply, subject);
     } catch (error) {
       this.#insights.delete(key);
@@ -49,11 +52,12 @@ export class Explanation {
   #choiceOf(methods) {
     const pick = (index) => {
       preferred = this.#method = methods[index];
-      press(buttons, index);
+      this.#mark(this.#method);
       this.show(...this.#shown);
     };
     const buttons = methods.map((name, at) => h("button", { type: "button", onclick: () => pick(at) }, METHODS[name]));
-    press(buttons, methods.indexOf(this.#method));
+    this.#mark = (method) => press(buttons, methods.indexOf(method));
+    this.#mark(this.#method);
     return h("div.switch.methods", { role: "group", ariaLabel: "Method" }, buttons);
   }
 }

@@ -41,7 +41,7 @@ class FastApi(Frontend):
         stack.callback(shutil.rmtree, self._held)
 
     def _open(self, archive: Path) -> ServedRound:
-        return _Pool(archive, self._capacity, self._metrics, self._held, self._launch)
+        return Pool(archive, self._capacity, self._metrics, self._held, self._launch)
 
 
 class _Link:
@@ -77,7 +77,7 @@ class _Link:
                 future.set_exception(Overloaded("the worker stopped before it answered; try again shortly"))
 
 
-class _Pool(ServedRound):
+class Pool(ServedRound):
     def __init__(self, archive: Path, capacity: int, metrics: Metrics, held: Path, launch: Launch) -> None:
         # A worker that starts again must load the same model, even if its file was written over meanwhile.
         self._folder = Path(tempfile.mkdtemp(dir=held))

@@ -94,6 +94,6 @@ def _mebibytes(
         explains = insights and requirements.takes_gradients(record)
         has_torch = explains or backend == "torchserve" or "torch" in requirements.libraries(record, insights=False)
         workers = round.config().workers
-        memory += workers * (150 + 2 * (whole - spare) + 400 * has_torch + whole * explains)
+        memory += workers * (150 + 2 * (whole - spare) + 400 * has_torch + 2 * whole * explains)
         scratch += (1 + workers) * whole
     return {"memory": int(memory), "scratch": int(scratch)}

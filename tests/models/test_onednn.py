@@ -5,9 +5,10 @@ import torch
 from torch.nn import functional
 
 from shared.models.engines import onednn
+from tests.support.checkpoints import SENTENCES, Reference
 
 
-@pytest.fixture(params=["oneDNN", "elsewhere"], autouse=True)
+@pytest.fixture(params=["oneDNN", "elsewhere"])
 def processor(request, monkeypatch):
     if request.param == "elsewhere":
         monkeypatch.setattr(onednn, "_AVAILABLE", False)
@@ -16,7 +17,7 @@ def processor(request, monkeypatch):
 
 @pytest.mark.parametrize("shape", [(1, 96), (16, 96), (3, 7, 96)])
 @pytest.mark.parametrize("gelu", [False, True])
-def test_a_product_rounds_its_operands_and_its_result_and_not_its_sums(shape, gelu):
+def test_a_product_rounds_its_operands_and_its_result_and_not_its_sums(processor, shape, gelu):
     values, weight, bias = torch.randn(shape), torch.randn(40, 96) / 8, torch.randn(40)
     expected = functional.linear(*(each.bfloat16().double() for each in (values, weight, bias)))
     found = onednn.Product(weight, bias, gelu=gelu)(values)
@@ -24,10 +25,19 @@ def test_a_product_rounds_its_operands_and_its_result_and_not_its_sums(shape, ge
     torch.testing.assert_close(found.double(), functional.gelu(expected) if gelu else expected, rtol=2**-7, atol=1e-3)
 
 
-@pytest.mark.parametrize("bias", [False, True])
-def test_a_frozen_layer_gives_torchs_output_and_input_gradient(bias):
-    layer = torch.nn.Linear(96, 40, bias).requires_grad_(False)
-    values, upstream = torch.randn(3, 9, 96, requires_grad=True), torch.randn(3, 40, 2).transpose(1, 2)
-    found, expected = (each(values[:, 4:6]) for each in (onednn.Frozen(layer), layer))
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(each, values, upstream) for each in (found, expected)))
+@pytest.mark.skipif(not onednn._AVAILABLE, reason="torch has these operators on x86 only")
+@pytest.mark.parametrize("family", ["bert", "distilbert", "deberta-v2"])
+def test_a_model_keeps_its_logits_and_gradients(checkpoint, monkeypatch, family):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    reference = Reference(checkpoint(family))
+    model, ids = reference.model.requires_grad_(False), reference.encode(SENTENCES[2]).input_ids.expand(3, -1)
+
+    def logits_and_gradients():
+        embedded = model.get_input_embeddings()(ids).requires_grad_()
+        logits = model(inputs_embeds=embedded).logits
+        return logits, torch.autograd.grad(logits[:, 1].sum(), embedded)
+
+    expected = logits_and_gradients()
+    onednn.speed_up_gradients(model)
+    torch.testing.assert_close(logits_and_gradients(), expected, atol=1e-5, rtol=1e-4)
+    assert any("for_gradients" in vars(each.forward) for each in model.modules() if type(each.forward) is onednn.Frozen)

@@ -1,4 +1,4 @@
-"""Matrix products on oneDNN, which are up to twice as fast as torch's default, and can be in bf16.
+"""Matrix products on oneDNN, which has bf16, and uses AVX-512 on every CPU that has it.
 
 These operators are private to torch, whose compiler calls them. ``tests/models/test_onednn.py`` pins them.
 """
@@ -56,8 +56,6 @@ class Frozen:
         self.weight, self.bias = layer.weight, layer.bias
 
     def __call__(self, values: Tensor) -> Tensor:
-        if not _AVAILABLE or not values.is_cpu:
-            return functional.linear(values, self.weight, self.bias)
         return _FrozenLinear.apply(values, self)  # type: ignore[no-untyped-call,no-any-return]
 
     @cached_property
@@ -79,6 +77,12 @@ class _FrozenLinear(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         return _linear(gradients[0], context.layer.for_gradients), None
+
+
+def speed_up_gradients(model: Any) -> None:
+    """torch's default products leave AVX-512 unused on AMD's CPUs. With AVX2 alone they are the faster."""
+    if _AVAILABLE and model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        replace_linear_layers(model, Frozen)
 
 
 def _packed(weight: Tensor) -> Tensor:

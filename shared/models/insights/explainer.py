@@ -17,7 +17,7 @@ from torch import Tensor
 
 from ...errors import InvalidField
 from .. import cancellation
-from ..engines.onednn import Frozen, replace_linear_layers
+from ..engines.onednn import speed_up_gradients
 from ..tokens import Doubles, Tokens
 from . import layers, quadrature
 from .attribution import Attribution
@@ -43,7 +43,7 @@ class Explainer:
     def __init__(self, model: Any, *, pad_id: int, uses_segments: bool) -> None:
         # With frozen weights, autograd keeps no layer's input for a weight gradient.
         self._model = model.requires_grad_(False)
-        replace_linear_layers(model, Frozen)
+        speed_up_gradients(model)
         self._pad_id = pad_id
         self._uses_segments = uses_segments
         self._embeddings = layers.embedding_layer(model)

@@ -21,7 +21,8 @@ def read_samples(path: Path | None, *, pairs: bool) -> list[list[str]]:
         table = Table(path or _BUILT_IN, names_in(shapes))
         columns = find_texts(table, shapes, None)
     except DataError as error:
-        raise BuildError(f"'sample_file': {error}") from None
+        advice = ". Only `score` takes that flag, so change the file itself." if " --" in str(error) else ""
+        raise BuildError(f"'sample_file': {error}{advice}") from None
     question_first = folded(columns.text or "") in questions[0].text  # as the model reads them
     samples = []
     for row in table:

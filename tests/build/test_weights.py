@@ -17,6 +17,7 @@ from shared.build import conversion
 from shared.build.engines import Export
 from shared.build.sources.checkpoint import Checkpoint
 from shared.build.sources.fetch import Source
+from shared.config import RoundConfig
 from shared.export.requirements import spare_weights
 from shared.models.model import PROBES_FILE, Model
 from shared.models.spec import Hardware, Head
@@ -37,7 +38,8 @@ def convert(source, directory, engine, precision="fp32", head="sequence", thread
     origin = Checkpoint(Source(Path(source), "m"), Head(head), None)
     samples = [[text] for text in SENTENCES]
     export = Export(origin.model, origin.spec(engine, 64), Path(directory), Hardware(threads), keep_pretrained)
-    return conversion.convert(origin, export, precision, samples, 0.1).spec
+    config = RoundConfig(my_task_id=1, my_round_id=1, model_name="m", mode="nli", min_agreement=0.1)
+    return conversion.convert(origin, export, precision, samples, config).spec
 
 
 def size(directory):
@@ -94,6 +96,7 @@ def test_another_process_path_and_instruction_set_build_the_same_bytes(checkpoin
         (checkpoint("bert"), "onnx", "int8"),
         (checkpoint("mpnet"), "onnx", "int8"),
         (checkpoint("bert"), "torchscript", "fp32"),
+        (checkpoint("roberta"), "onnx", "int8-checked"),
         (checkpoint("roberta"), "torchscript", "fp32"),
         (checkpoint("roberta"), "ctranslate2", "int8"),
         (checkpoint("bert", "token"), "pretrained", "fp32", "hidden"),  # it has no pooler

@@ -146,6 +146,6 @@ def test_the_callers_gradient_mode_does_not_matter(mode):
 
 
 def test_the_light_modules_load_no_torch():
-    modules = "shared.models.insights.attribution, shared.models.insights.quadrature, shared.models.insights.words"
+    modules = "shared.models.insights.occlusion, shared.models.insights.quadrature, shared.models.insights.words"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT).returncode == 0

@@ -65,7 +65,10 @@ def test_one_copy_serves_the_engine_and_pytorch(checkpoint, tmp_path, family, en
 
     assert size(tmp_path) <= most * size(source)
     Model(tmp_path, spec, Hardware(1)).replay_probes()
-    eager, reference = Model(tmp_path, replace(spec, engine="pretrained"), Hardware(1)), Reference(source)
+    eager, reference = (
+        Model(tmp_path, replace(spec, engine="pretrained", precision="fp32"), Hardware(1)),
+        Reference(source),
+    )
     found = eager.run([eager.tokenizer.encode(SENTENCES[2])])
     np.testing.assert_allclose(found[0], reference.logits(SENTENCES[2]), atol=1e-4)
     loaded = Reference(tmp_path).model if keep_pretrained else eager.explainer._model

@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/pip install --constraint constraints.txt
+PIP := $(BIN)/pip install --constraint constraints.txt $(PIP_OPTIONS)
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: serve archives test lint bench soak clean
@@ -13,8 +13,9 @@ serve: $(VENV)/.java  ## Build the default rounds and serve them
 archives: $(VENV)/.runtime  ## Build the default rounds into archives/
 	@$(BIN)/roundserve build $(ARGS)
 
+# Tests spend much of their time waiting for servers, so three processes keep two CPUs busy.
 test: $(VENV)/.dev $(VENV)/.java  ## Run the tests
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.dev  ## Check style, types and import contracts
 	$(BIN)/ruff check .

@@ -20,6 +20,7 @@ _CONTAINER = """
 set -e
 ip link set lo up
 mount --bind -o ro "$1" "$2"; cd "$2"
+if [ -d borrowed ]; then mount --bind -o ro "$PACKAGES" borrowed; fi
 mount -t tmpfs tmpfs /run; mkdir -p "$4"; mount --bind -o ro "$3" "$4"
 mount -t tmpfs tmpfs /tmp
 if [ -n "$PRIVATE" ]; then  # Python lies in a home folder: show it, and nothing else of that folder
@@ -35,8 +36,9 @@ class Image:
         """A clean virtual environment stands in for the base image. It borrows ours if torch would be fetched."""
         self.root, self.variables, self.steps = root, {}, {}
         venv.create(root / ".venv", symlinks=True, with_pip=not borrow_packages)
-        if borrow_packages:
-            (next(root.glob(".venv/lib/*/site-packages")) / "ours.pth").write_text(sysconfig.get_path("purelib"))
+        if borrow_packages:  # mounted, since ours may lie in a folder that the container hides
+            (root / "borrowed").mkdir()
+            (next(root.glob(".venv/lib/*/site-packages")) / "ours.pth").write_text("../../../../borrowed")
         allowed = [line[1:] for line in (context / ".dockerignore").read_text().splitlines() if line.startswith("!")]
         sent = {path for pattern in allowed for each in context.glob(pattern) for path in (each, *each.rglob("*"))}
         for line in (context / "Dockerfile").read_text().splitlines():
@@ -77,6 +79,7 @@ class Image:
         python = Path(sys.base_prefix).resolve()
         private = next((each for each in reversed(python.parents) if not each.stat().st_mode & 1), "")
         variables = os.environ | {"PYTHON": str(python), "PRIVATE": str(private)}
+        variables["PACKAGES"] = sysconfig.get_path("purelib")
         with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stdout.readline().startswith("Ready")

@@ -12,7 +12,7 @@ VARIABLES = ("MIN_REPLICAS", "MAX_REPLICAS", "NUM_CPUS", "NUM_GPUS")
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("case", ["private_cluster", "read_only_store", "two_nodes"])
+@pytest.mark.parametrize("case", ["private_cluster or read_only_store", "two_nodes"])
 def test_in_namespaces(case):
     run_isolated("tests/server/ray_cases.py", "-k", case)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ _FEWEST_TOKENS = 48
 """With fewer in a pass, reading the weights once for each CPU costs more than it saves."""
 
 
-def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware) -> "OnnxEngine":
+def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware, *, shares_memory: bool = False) -> "OnnxEngine":
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = hardware.threads
     options.log_severity_level = 3
@@ -33,6 +34,9 @@ def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware) -> "OnnxEngine":
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # A memory plan is kept for each input shape, and with text there is no end of shapes.
     options.enable_mem_pattern = False
+    if shares_memory:
+        _register_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
     session = onnxruntime.InferenceSession(
         str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=_HARMFUL_FUSIONS
     )
@@ -41,9 +45,17 @@ def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware) -> "OnnxEngine":
 
 
 def open_checked(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
-    engine = open_onnx(path.with_name(INT8_FILE), replace(spec, precision="int8"), hardware)
-    engine.exact = open_onnx(path, replace(spec, precision="fp32"), hardware)
+    """The two graphs take turns, so one's working memory serves the other too."""
+    engine = open_onnx(path.with_name(INT8_FILE), replace(spec, precision="int8"), hardware, shares_memory=True)
+    engine.exact = open_onnx(path, replace(spec, precision="fp32"), hardware, shares_memory=True)
     return engine
+
+
+@cache
+def _register_arena() -> None:
+    kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place)
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))
 
 
 def open_bf16(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:

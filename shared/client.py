@@ -50,6 +50,18 @@ class Answer(Verified):
 
 
 @dataclass(frozen=True)
+class Ranking(Verified):
+    results: list[dict[str, Any]]
+    """Each document's ``index``, ``score`` and ``truncated``, best first."""
+
+
+@dataclass(frozen=True)
+class Tagged(Verified):
+    entities: list[dict[str, Any]]
+    """Each one's ``start``, ``end``, ``text``, ``label`` and ``score``."""
+
+
+@dataclass(frozen=True)
 class Client:
     """One task of a server. Without `round_id` it calls the current round, and accepts any.
 
@@ -66,7 +78,7 @@ class Client:
     timeout: float = 60
 
     def predict(self, text: str, /, **fields: Any) -> Prediction:
-        """Classify. `fields` join the signed request: ``context`` for a pair, or an id of your own."""
+        """Classify. `fields` join the signed request: ``context``, ``candidate_labels``, or an id of your own."""
         reply, proof = self._signed({**fields, "hypothesis": text}, "labels")
         return Prediction(reply["label"], dict(zip(reply["labels"], reply["prob"], strict=True)), **proof)
 
@@ -75,8 +87,17 @@ class Client:
         reply, proof = self._signed({**fields, "hypothesis": question, "context": context}, "start")
         return Answer(reply["text"], reply["start"], reply["end"], reply["prob"], **proof)
 
+    def rerank(self, query: str, /, documents: Sequence[str], **fields: Any) -> Ranking:
+        reply, proof = self._signed({**fields, "query": query, "documents": documents}, "results")
+        return Ranking(reply["results"], **proof)
+
+    def tag(self, text: str, /, **fields: Any) -> Tagged:
+        """Find the entities, with a round of token classification."""
+        reply, proof = self._signed({**fields, "text": text}, "entities")
+        return Tagged(reply["entities"], **proof)
+
     def unverified(self, body: Any) -> Any:
-        """The parsed reply, for what no server signs: insights, bulk requests, embeddings and entities."""
+        """The parsed reply, for what no server signs: insights, bulk requests, embeddings and links."""
         name = self.task if self.round_id is None else f"{self.task}/r{self.round_id}"
         url = f"{base_url(self.url)}/predictions/{quote(name)}"
         return parse_reply(name, *call("POST", url, self.token, json.dumps(body).encode(), self.timeout))
@@ -86,8 +107,12 @@ class Client:
         reply = self.unverified(request)
         verify(request, reply, task=self.task, round_id=self.round_id, secret=self.secret, model=self.model)
         if expected_field not in reply:
-            raise ConfigError(f"{self.task} is another kind of task: `predict` classifies, `answer` answers questions")
-        return reply, {"request": request, "reply": reply, **{name: reply[name] for name in ("round_id", "truncated")}}
+            raise ConfigError(
+                f"{self.task} is another kind of task: `predict` classifies, `answer` answers questions, "
+                "`rerank` ranks documents and `tag` finds entities"
+            )
+        truncated = reply.get("truncated", any(each["truncated"] for each in reply.get("results", ())))
+        return reply, {"request": request, "reply": reply, "round_id": reply["round_id"], "truncated": truncated}
 
 
 def base_url(url: str) -> str:

@@ -65,6 +65,13 @@ def texts(value: Any, name: str, max_items: int, max_characters: int) -> list[st
     return [text(each, f"{name}[{index}]", max_characters, may_be_blank=True) for index, each in listed]
 
 
+def one_or_many(value: Any, name: str, max_items: int) -> dict[str, Any]:
+    """A list's items, or else the value itself, each by the name that an error gives it."""
+    if not isinstance(value, list):
+        return {name: value}
+    return {f"{name}[{at}]": each for at, each in enumerate(items(value, name, max_items))}
+
+
 def flag(data: Mapping[str, Any], name: str) -> bool:
     """An optional boolean. Nothing else counts: the string "false" would be true."""
     value = data.get(name)
@@ -78,6 +85,14 @@ def count(data: Mapping[str, Any], name: str, most: int | None = None) -> int | 
     value = data.get(name)
     if value is not None and (type(value) is not int or value < 1 or (most is not None and value > most)):
         raise InvalidField(f"{quoted(name)} must be a whole number from 1 {f'to {most}' if most else 'up'}")
+    return value
+
+
+def index(data: Mapping[str, Any], name: str, size: int, meaning: str) -> int | None:
+    """An optional whole number, from 0 to below `size`."""
+    value = data.get(name)
+    if value is not None and (type(value) is not int or not 0 <= value < size):
+        raise InvalidField(f"{quoted(name)} must be {meaning}, from 0 to {size - 1}")
     return value
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from threading import Thread
 
+from .. import dynabench
 from ..archive.record import ARCHIVE_FORMAT, Record, digest_of, hash_files
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import BuildError, ConfigError, RoundserveError
@@ -60,6 +61,10 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
     try:
         pipeline = mode_named(config.mode).pipeline
         mode_settings = config.read_mode_keys(pipeline.settings_type)
+        if config.signature == dynabench.SCHEME and pipeline.signs and not pipeline.signs_for_dynabench:
+            raise ConfigError(
+                f"{dynabench.SCHEME} cannot sign a reply of the mode {config.mode}; leave 'signature' out"
+            )
     except ConfigError as error:
         raise ConfigError(f"{round.directory / CONFIG_FILE}: {error}") from None
     kind, sources = handler_kind(round), hash_files(contents)

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -21,6 +22,7 @@ from ..project.project import RoundFolder
 from .conversion import convert
 from .engines import Export
 from .inputs import STAMP, files_of, hashes_of, stamp_of
+from .projection import write_projection
 from .samples import read_samples
 from .sources.base import LoadedModel
 from .sources.checkpoint import Checkpoint
@@ -65,6 +67,8 @@ class Builder:
             raise BuildError(f"{precision} checks decisions and an embedding makes none; use int8 or bf16")
         sample_file = self.locate(config.sample_file) if config.sample_file else None
         samples, loaded = read_samples(sample_file, pairs=options.get("pairs", False)), self._load(source, head)
+        if hypotheses := options.get("hypotheses"):
+            samples = [[text, hypothesis] for (text,), hypothesis in zip(samples, cycle(hypotheses))]
         spec = loaded.spec(engine, options.get("max_length") or config.max_length)
         if check := options.get("check"):
             check(spec.labels)
@@ -72,6 +76,9 @@ class Builder:
         model = convert(loaded, export, precision, samples, config)
         self.models[part] = model.spec
         return model
+
+    def add_projection(self, source: str, model: Model) -> None:
+        write_projection(self._fetch(source), model, self.directory, self._hardware)
 
     def _load(self, name: str, head: Head) -> LoadedModel:
         source = self._fetch(name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import BuildError, DataError
 from ..pipelines import mode_named
-from ..pipelines.scorer import SINGLES, folded
+from ..pipelines.scorer import SINGLES, as_text, folded, unpacked
 from ..tables.columns import find_texts, names_in, texts_in
 from ..tables.table import Table
 
@@ -15,8 +15,8 @@ _MOST = 2000
 
 def read_samples(path: Path | None, *, pairs: bool) -> list[list[str]]:
     """Each sample is one text or a pair. The file is read as `roundserve score` reads it, bad rows left out."""
-    questions, premises = (mode_named(name).text_columns for name in ("question_answering", "nli"))
-    shapes = (*questions, *premises) if pairs else (*SINGLES, *premises, *questions)
+    questions, premises, queries = (mode_named(name).text_columns for name in ("question_answering", "nli", "rerank"))
+    shapes = (*questions, *premises, *queries) if pairs else (*SINGLES, *premises, *questions, *queries)
     try:
         table = Table(path or _BUILT_IN, names_in(shapes))
         columns = find_texts(table, shapes, None)
@@ -27,8 +27,10 @@ def read_samples(path: Path | None, *, pairs: bool) -> list[list[str]]:
     samples = []
     for row in table:
         with suppress(DataError):
-            texts = texts_in(row, columns)
-            samples += [texts[::-1] if question_first else texts] if pairs else [[text] for text in texts]
+            *first, last = texts_in(row, columns)
+            listed = unpacked(last) if columns.lists else None
+            for texts in ([*first, as_text(each)] for each in (listed if isinstance(listed, list) else [last])):
+                samples += [texts[::-1] if question_first else texts] if pairs else [[text] for text in texts]
         if len(samples) >= _MOST:
             break
     if not samples:

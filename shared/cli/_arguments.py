@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -65,8 +65,11 @@ def home_of(arguments: Namespace, *, changes: bool = False) -> Home:
 
 def add_request(parser: ArgumentParser) -> None:
     parser.add_argument("round", metavar="TASK[/rN]")
-    parser.add_argument("text", metavar="TEXT", help="the text, hypothesis or question; - reads standard input")
-    parser.add_argument("--context", metavar="TEXT", help="the premise or passage")
+    parser.add_argument("text", metavar="TEXT", help="the text, hypothesis, question or query; - reads standard input")
+    beside = parser.add_mutually_exclusive_group()
+    beside.add_argument("--context", metavar="TEXT", help="the premise or passage")
+    beside.add_argument("--document", action="append", metavar="TEXT", help="one to rank for the query; give several")
+    add_labels(parser)
     parser.add_argument("--json", action="store_true", help="print the server's reply as it is")
     add_server(parser)
 
@@ -77,4 +80,25 @@ def request_of(arguments: Namespace) -> str | dict[str, Any]:
         text: str = sys.stdin.buffer.read().decode("utf-8-sig") if arguments.text == "-" else arguments.text
     except UnicodeDecodeError as error:
         raise ConfigError(f"standard input is not UTF-8 (byte {error.start}); convert it, as with iconv") from None
-    return text if arguments.context is None else {"context": arguments.context, "hypothesis": text}
+    if arguments.document:
+        return {"query": text, "documents": arguments.document, **fields_of(arguments)}
+    fields = fields_of(arguments) | ({} if arguments.context is None else {"context": arguments.context})
+    return {**fields, "hypothesis": text} if fields else text
+
+
+def add_labels(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("for a zero_shot round (default: as the round has them)")
+    group.add_argument("--labels", type=names_in, metavar="A,B,...", help="the labels to try")
+    group.add_argument("--template", metavar="TEXT", help='the sentence that a label goes into: "This is about {}."')
+    group.add_argument("--multi-label", action=BooleanOptionalAction, help="judge each label by itself")
+
+
+def fields_of(arguments: Namespace) -> dict[str, Any]:
+    """What the flags of `add_labels` put into a request."""
+    given = {"candidate_labels": arguments.labels, "hypothesis_template": arguments.template}
+    given["multi_label"] = arguments.multi_label
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def names_in(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")] if text else []

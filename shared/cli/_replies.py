@@ -10,7 +10,7 @@ from rich.style import Style
 from ..models.insights.attribution import OCCLUSION
 from ..pipelines import MODES, mode_named
 from ..pipelines.scorer import one_line
-from ..playground.insights import effort
+from ..playground.insights import effort, subject, text_of
 from ..terminal import printable, wants_colour
 
 # Blue and orange stay apart for colour-blind readers.
@@ -30,14 +30,14 @@ def insight(request: Mapping[str, Any], reply: Mapping[str, Any]) -> str:
     lines = _shown(reply)
     if lines is None or "spans" not in reply:  # a handler's own shape
         return json.dumps(reply)
-    if "labels" in reply:
-        maps = {printable(one_line(reply["labels"][reply["target"]])): reply["spans"]}
+    if "end_spans" not in reply:
+        maps = {printable(one_line(subject(reply))): reply["spans"]}
     else:
         ends = ("this start", "this end") if reply["text"] else ("no start", "no end")
         maps = dict(zip(ends, (reply["spans"], reply["end_spans"]), strict=True))
-    for subject, spans in maps.items():
+    for about, spans in maps.items():
         if spans:
-            lines += ["", *_heat_maps(request, spans, reply.get("window")), "", _legend(subject)]
+            lines += ["", *_heat_maps(request, spans, reply.get("window")), "", _legend(about)]
     lines.append(effort(reply))
     return "\n".join(lines + _warnings(reply))
 
@@ -59,10 +59,10 @@ def _warnings(reply: Mapping[str, Any]) -> list[str]:
     return warnings
 
 
-def _legend(subject: str) -> str:
+def _legend(about: str) -> str:
     if wants_colour():
-        return f"{_shade(f' for {subject} ', 1)} {_shade(' against ', -1)}"
-    return f"+ for {subject}, - against"
+        return f"{_shade(f' for {about} ', 1)} {_shade(' against ', -1)}"
+    return f"+ for {about}, - against"
 
 
 def _heat_maps(request: Mapping[str, Any], spans: list[dict[str, Any]], window: Mapping[str, Any] | None) -> list[str]:
@@ -70,7 +70,7 @@ def _heat_maps(request: Mapping[str, Any], spans: list[dict[str, Any]], window: 
     strongest = max(abs(span["importance"]) for span in spans) or 1
     paragraphs = []
     for field in dict.fromkeys(span["field"] for span in spans):
-        text, own = request[field], [span for span in spans if span["field"] == field]
+        text, own = text_of(request, field), [span for span in spans if span["field"] == field]
         before, after = text[: own[0]["start"]], text[own[-1]["end"] :]
         if window and window["field"] == field:
             before, after = "… " * bool(before.strip()), " …" * bool(after.strip())

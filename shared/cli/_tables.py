@@ -4,26 +4,30 @@ import os
 import stat
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ..archive.protocol import RoundService
 from ..build.rounds import build_selection
 from ..errors import DataError
 from ..evaluate.inputs import open_table, scorer_for
 from ..local.service import open_service
+from ..pipelines import mode_named
 from ..pipelines.scorer import Columns, Scorer
 from ..project.project import Project
 from ..tables.table import READERS, Table, rereadable
 from ..terminal import printable, say
+from ._arguments import add_labels, fields_of
 
 
 def add_table(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="CSV, TSV, JSON Lines, or a text a line; - is standard input")
+    add_labels(parser)
     group = parser.add_argument_group("reading FILE (seldom needed)")
-    group.add_argument("--text-column", metavar="NAME", help="the text, hypothesis or question")
-    group.add_argument("--context-column", metavar="NAME", help="the premise, the passage, or a pair's first text")
+    group.add_argument("--text-column", metavar="NAME", help="the text, hypothesis, question or documents")
+    group.add_argument("--context-column", metavar="NAME", help="the premise, passage, query, or a pair's first text")
     group.add_argument("--label-column", metavar="NAME", help="the true label or answer; '' for none")
     group.add_argument("--format", choices=list(READERS), help="default: by the file's name, or else its first line")
     group.add_argument("--encoding", help="default: UTF-8, or what a byte order mark says")
@@ -36,19 +40,23 @@ def opened_table(arguments: Namespace, names: Sequence[str]) -> Iterator[tuple[T
     modes = list(dict.fromkeys(project.round(name).config().mode for name in names))
     if len(modes) > 1:
         raise DataError(f"{' and '.join(names)} do different tasks: {' and '.join(modes)}")
+    if fields_of(arguments).keys() - mode_named(modes[0]).request_fields:
+        raise DataError(f"--labels, --template and --multi-label are for zero_shot, and {names[0]} does {modes[0]}")
     flags = Columns(arguments.text_column, arguments.context_column, arguments.label_column)
     name = "standard input" if arguments.file == "-" else arguments.file
     with rereadable(arguments.file) as path:
         yield open_table(modes[0], path, flags, name=name, format=arguments.format, encoding=arguments.encoding)
 
 
-def open_rounds(names: Sequence[str], table: Table, columns: Columns) -> tuple[list[RoundService], Scorer]:
+def open_rounds(
+    names: Sequence[str], table: Table, columns: Columns, fields: Mapping[str, Any]
+) -> tuple[list[RoundService], Scorer]:
     """Builds those that are stale. Labels given as indices are read in the first round's order."""
     project = Project.find()
     build_selection(project, names)
     services = [open_service(project.round(name).archive) for name in names]
-    scorer = scorer_for(services[0].record, table, columns)
-    roles = ", ".join(f"the {role} in {name!r}" for role, name in vars(scorer.columns).items() if name)
+    scorer = scorer_for(services[0].record, table, columns, fields)
+    roles = ", ".join(f"the {role} in {name!r}" for role, name in vars(scorer.columns).items() if isinstance(name, str))
     header = f", under the header on line {table.header.line}" if table.header and table.header.line > 1 else ""
     say(printable(f"Reading {table.name} as {table.format}{header}: {roles}"))
     return services, scorer

@@ -21,6 +21,7 @@ from ..files import write_atomically
 from ..pipelines.scorer import number_in
 from ..tables.columns import named
 from ..terminal import say
+from ._arguments import fields_of
 from ._tables import add_table, check_outputs, open_rounds, opened_table
 
 PAST_A_LIMIT = 3
@@ -45,7 +46,7 @@ def run(arguments: Namespace) -> int:
     check_outputs(arguments.file, arguments.report)
     with opened_table(arguments, names) as (table, columns):
         slice_column = arguments.slice and named(table, arguments.slice, "--slice")
-        (baseline, candidate), scorer = open_rounds(names, table, columns)
+        (baseline, candidate), scorer = open_rounds(names, table, columns, fields_of(arguments))
         if limits.regression is not None and not scorer.labelled:
             raise DataError("--max-regression needs labels; pass --label-column NAME, or use --max-changed")
         comparison = Comparison(baseline, candidate, scorer, slice_column=slice_column, examples=arguments.examples)

@@ -27,7 +27,11 @@ from ._replies import insight
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_request(parser)
-    parser.add_argument("--target", metavar="LABEL", help="a label's name or index (default: the predicted label)")
+    parser.add_argument(
+        "--target",
+        metavar="LABEL",
+        help="a label's name or index, a document's index, or where a tagged word starts (default: the best or first)",
+    )
     parser.add_argument(
         "--method", choices=METHODS, help="occlusion leaves each word out (default: gradients, if the round has them)"
     )

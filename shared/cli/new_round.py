@@ -5,6 +5,7 @@ It writes tasks/<task>/r<N>/ and builds nothing. The checkpoint stays where it i
 Examples:
   roundserve new-round reviews --model runs/january
   roundserve new-round sentiment --precision int8
+  roundserve new-round policy --model facebook/bart-large-mnli --mode zero_shot --labels spam,complaint,praise
   roundserve new-round entities --documents products.jsonl
 """
 
@@ -17,6 +18,7 @@ from ..models.engines import ENGINES, PRECISIONS
 from ..project.project import Project
 from ..schema import keys_of
 from ..terminal import printable
+from ._arguments import names_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,7 +30,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--revision", metavar="COMMIT", help="the checkpoint's commit, branch or tag on the hub")
     parser.add_argument("--documents", type=Path, metavar="FILE", help="the entities to link to; copied into the round")
     parser.add_argument(
-        "--labels", type=_names, metavar="A,B,...", help="the order of prob, or names for LABEL_0 and so on"
+        "--labels",
+        type=names_in,
+        metavar="A,B,...",
+        help="the order of prob, or names for LABEL_0 and so on; for zero_shot, the labels to try",
     )
     parser.add_argument("--mode", help="default: the task's, or what the checkpoint's head suggests")
     parser.add_argument("--from", dest="base", metavar="rN", help="the round to start from (default: the last)")
@@ -44,7 +49,3 @@ def run(arguments: Namespace) -> None:
     details = f"{config.mode}, task id {config.my_task_id}, {config.save_mode} {config.precision}, {config.model_name}"
     print(f"Made {round.name} ({printable(details)}) in {round.directory}")
     print(advice)
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")] if text else []

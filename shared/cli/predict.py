@@ -3,6 +3,8 @@
 Examples:
   roundserve predict sentiment "It is a good day"
   roundserve predict nli "No cup is blue." --context "All the cups are blue." --json
+  roundserve predict rerank "Where is the key?" --document "It rains." --document "The key is in the shed."
+  roundserve predict topics "The soup was cold." --labels food,travel,sport
 """
 
 import json

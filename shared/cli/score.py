@@ -20,6 +20,7 @@ from ..evaluate.score.writing import OUTPUT_FORMATS
 from ..files import write_json
 from ..tables.table import SUFFIXES
 from ..terminal import say
+from ._arguments import fields_of
 from ._tables import add_table, check_outputs, open_rounds, opened_table
 
 
@@ -39,7 +40,7 @@ def run(arguments: Namespace) -> None:
         refuse_finished(out, overwrite=arguments.overwrite)
     with opened_table(arguments, [arguments.round]) as (table, columns):
         format = arguments.to or _format_for(out) or ("csv" if table.format == "text" else table.format)
-        (service,), scorer = open_rounds([arguments.round], table, columns)
+        (service,), scorer = open_rounds([arguments.round], table, columns, fields_of(arguments))
         scoring = Scoring(service, scorer, table, format)
         tally = scoring.to_file(out, overwrite=arguments.overwrite) if out else scoring.to_standard_output()
     if tally.outcomes:

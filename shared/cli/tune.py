@@ -25,6 +25,7 @@ from ..models.engines import ENGINES, PRECISIONS
 from ..project.project import Project, RoundFolder
 from ..schema import keys_of, whole_number
 from ..terminal import say
+from ._arguments import fields_of
 from ._tables import add_table, opened_table
 
 
@@ -57,7 +58,7 @@ def run(arguments: Namespace) -> None:
     round = Project.find().round(arguments.round)
     plan = Plan(**{name: getattr(arguments, name) for name in keys_of(Plan)})
     with _signals_as_interrupts(), opened_table(arguments, [round.name]) as (table, columns):
-        tuning = Tuning(round, table, columns, plan)
+        tuning = Tuning(round, table, columns, plan, fields_of(arguments))
         choice = tuning.run()
     tell = say if arguments.json else print
     if not arguments.json:

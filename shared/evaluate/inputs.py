@@ -1,7 +1,9 @@
 """Opening a file of texts for a mode, and choosing its scorer."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..archive.record import Record
 from ..pipelines import mode_named
@@ -20,6 +22,7 @@ def open_table(mode_name: str, path: Path, flags: Columns, **options: str | None
     return table, replace(texts, label=find_label(table, choices, flags.label, texts))
 
 
-def scorer_for(record: Record, table: Table, columns: Columns) -> Scorer:
+def scorer_for(record: Record, table: Table, columns: Columns, fields: Mapping[str, Any] | None = None) -> Scorer:
+    """`fields` join every request."""
     labels = (row.cells.get(columns.label) for row in table) if columns.label else ()
-    return mode_named(record.mode).scorer(LabelledFile(record.interface, columns, table.columns, labels))
+    return mode_named(record.mode).scorer(LabelledFile(record.interface, columns, table.columns, labels, fields or {}))

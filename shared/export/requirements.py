@@ -14,7 +14,7 @@ from ..errors import BuildError
 from ..models.engines import libraries_of
 from ..models.insights.attribution import GRADIENTS
 from ..models.model import INSIGHT_LIBRARIES
-from ..models.spec import PYTORCH_FILES
+from ..models.spec import PROJECTION_FILE, PYTORCH_FILES
 
 _ALWAYS = ("numpy", "orjson", "regex", "rfc8785", "tokenizers")
 _OF_SERVER = ("filelock", "psutil", "rich", "tqdm")
@@ -31,6 +31,7 @@ _CPU_TORCH_INDEX = "--extra-index-url https://download.pytorch.org/whl/cpu"
 def libraries(record: Record, *, insights: bool) -> set[str]:
     """What the round's code imports."""
     of_engines = [name for spec in record.models.values() for name in libraries_of(spec)]
+    of_engines += ["onnxruntime"] * (PROJECTION_FILE in record.files)
     return {*_ALWAYS, *of_engines, *(INSIGHT_LIBRARIES if insights else ())}
 
 

@@ -9,8 +9,6 @@ from ..errors import RoundserveError
 from ..service import Service
 from ..service.wire import as_body
 
-_BULK_KEYS = {"text", "text_pair"}
-
 
 class Refused(RoundserveError):
     """An endpoint sends any exception as a 400 with its text, so the text is the whole error, in JSON."""
@@ -31,7 +29,8 @@ class EndpointHandler:
         if not isinstance(data, dict) or "inputs" not in data:
             return data
         interface, inputs = self._service.record.interface, data["inputs"]
-        if interface.takes_inputs and (not isinstance(inputs, dict) or inputs.keys() <= _BULK_KEYS):
+        own_keys = self._service.pipeline.input_keys
+        if interface.takes_inputs and (not isinstance(inputs, dict) or inputs.keys() <= own_keys):
             return data  # the bulk shape is the endpoint's own
         # Hugging Face's client adds empty "parameters", which the caller would not know to verify.
         others = {name: value for name, value in data.items() if name != "inputs" and (name != "parameters" or value)}

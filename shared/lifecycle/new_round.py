@@ -75,8 +75,10 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
             _warn_if_shared(other, model)
     elif not last:
         raise ConfigError(f"there is no task {task!r} yet; to start it, name its checkpoint with --model")
-    elif changes.mode or changes.labels:
+    elif changes.mode or (changes.labels and not _tries_labels(values["mode"])):
         raise ConfigError("--mode and --labels describe a checkpoint; name it with --model")
+    if changes.labels and _tries_labels(values["mode"]):
+        values["candidate_labels"] = changes.labels
     values = _with_engine(values, changes)
     values |= {key: value for key in ("workers", "revision") if (value := getattr(changes, key)) is not None}
     mode = mode_named(values["mode"])
@@ -116,7 +118,7 @@ def _free_task_id(project: Project) -> int:
 
 def _with_model(old: dict[str, Any], model: SavedModel, changes: Changes, last: RoundFolder | None) -> dict[str, Any]:
     own = _own_settings(model, old, last)
-    mode = changes.mode or own.get("mode") or _mode_for(model, old.get("mode"))
+    mode = changes.mode or own.get("mode") or _mode_for(model, old.get("mode"), changes)
     values = {key: value for key, value in old.items() if key not in _OF_ONE_CHECKPOINT}
     known = [*schema.keys_of(RoundConfig), *schema.keys_of(mode_named(mode).pipeline.settings_type)]
     if mode != old.get("mode"):
@@ -130,7 +132,7 @@ def _with_model(old: dict[str, Any], model: SavedModel, changes: Changes, last: 
         if values["labels"] is None:
             del values["labels"]
     values |= own | {"model_name": model.name, "mode": mode}
-    if changes.labels:
+    if changes.labels and not _tries_labels(mode):
         values["labels"] = Labels.match(changes.labels, model.labels).names
     return values
 
@@ -153,7 +155,11 @@ def _own_settings(model: SavedModel, old: dict[str, Any], last: RoundFolder | No
     return own
 
 
-def _mode_for(model: SavedModel, old: str | None) -> str:
+def _tries_labels(mode: str) -> bool:
+    return "candidate_labels" in mode_named(mode).request_fields
+
+
+def _mode_for(model: SavedModel, old: str | None, changes: Changes) -> str:
     if old and (old in model.modes or not model.modes):
         return old
     described = printable(f"{model.name} is a {model.architecture}")
@@ -161,7 +167,12 @@ def _mode_for(model: SavedModel, old: str | None) -> str:
         raise ConfigError(f"{described} and this task's mode is {old}; start another task, or pass --mode")
     if not model.modes:
         raise ConfigError(f"{described}, which fits no mode. Fine-tune it first, or pass --mode.")
-    return model.modes[0]
+    mode = next((each for each in model.modes if changes.documents or not mode_named(each).read_documents), None)
+    mode = mode or model.modes[0]
+    if others := [each for each in model.modes if each != mode]:
+        named = [f"{each} (with --documents)" if mode_named(each).read_documents else each for each in others]
+        say(f"Taking the mode {mode}. The checkpoint also fits {' and '.join(named)}; --mode picks another.")
+    return mode
 
 
 def _built_labels(round: RoundFolder | None) -> list[str] | None:

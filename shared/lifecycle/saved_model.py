@@ -9,6 +9,7 @@ from ..build.sources.fetch import fetch
 from ..errors import ConfigError
 from ..files import read_json_object
 from ..pipelines import MODES, mode_named
+from ..pipelines.saved_folder import SavedFolder
 from ..project.project import RoundFolder
 from ..terminal import say
 
@@ -48,10 +49,15 @@ class SavedModel:
     @property
     def modes(self) -> list[str]:
         """Those that its head can serve, the likeliest first; none if that cannot be told."""
-        modes = {name: mode_named(name) for name in MODES}
-        found = [name for name, mode in modes.items() if self.architecture.endswith(mode.architecture)]
-        found.sort(key=lambda name: modes[name].typical_label not in [each.casefold() for each in self.labels])
-        return found or ["embedding"] * (self.directory / "modules.json").is_file()
+        modes, labels = {name: mode_named(name) for name in MODES}, [each.casefold() for each in self.labels]
+        modules = SavedFolder(self.directory).kinds
+        found = [
+            name
+            for name, mode in modes.items()
+            if self.architecture.endswith(mode.architecture) and mode.fits(labels) and mode.module in (None, *modules)
+        ]
+        found.sort(key=lambda name: modes[name].typical_label not in labels)
+        return found or ["embedding"] * bool(modules)
 
 
 def portable_name(path: Path, root: Path) -> str:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from .cpus import has_bf16
 
 TOKENIZER_FILE = "tokenizer.json"
+PROJECTION_FILE = "projection.onnx"
 PRETRAINED_FILE = "model.safetensors"
 REMAINDER_FILE = "remainder.safetensors"
 """The PyTorch weights that the engine's file lacks, and where in that file the others lie."""

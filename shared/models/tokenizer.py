@@ -5,6 +5,7 @@ Special tokens are added here, around text that was encoded without any. So a us
 makes one tokenizer safe to share between threads.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import Any
 import tokenizers
 
 from .tokens import Tokens
+
+_UNKNOWN = re.compile(r"\W+unk\W+", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,14 @@ class Tokenizer:
         self._control_ids = {
             number for number, token in added.items() if token.special and "unk" not in token.content.lower()
         }
+        self.subword_prefix: str = getattr(self._backend.model, "continuing_subword_prefix", None) or ""
+        """What starts a piece from within a word, if the vocabulary marks those."""
+        unknown = (number for number, token in added.items() if _UNKNOWN.fullmatch(token.content))
+        self.unknown_id: int | None = next(unknown, None)
+
+    def name_of(self, number: int) -> str:
+        """Empty for a row of the model's vocabulary that no token has."""
+        return self._backend.id_to_token(number) or ""
 
     def encode(self, *texts: str) -> Tokens:
         """One text or a pair, cut to the model's length."""

@@ -1,10 +1,12 @@
-"""Reading a text that is longer than the model, in overlapping windows."""
+"""Reading a text that is longer than the model: in overlapping windows, or cut before the text beside it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from .tokenizer import Pieces, Tokenizer
-from .tokens import Tokens
+from .tokens import Floats, Tokens
 
 DEFAULT_OVERLAP = 0.25
 MOST_OVERLAP = 0.5
@@ -32,6 +34,27 @@ def in_windows(tokenizer: Tokenizer, parts: Sequence[Pieces], source: int, overl
     kept = other[: max(room // 2, room - len(parts[source]))]
     pairs = [(kept, each) if source else (each, kept) for each in windows(parts[source], room - len(kept), overlap)]
     return [replace(tokenizer.assemble(*pair), truncated=len(kept) < len(other)) for pair in pairs]
+
+
+def own_positions(inputs: Sequence[Tokens], overlap: float) -> list[list[int]]:
+    """For each window of one text, the tokens that it speaks for. Windows meet halfway, so each token has context."""
+    read = [[position for position, source in enumerate(tokens.sources) if source is not None] for tokens in inputs]
+    repeated = int(len(read[0]) * overlap)
+    read[:-1] = [each[: len(each) - (repeated - repeated // 2)] for each in read[:-1]]
+    return [read[0], *(each[repeated // 2 :] for each in read[1:])]
+
+
+def join_windows(inputs: Sequence[Tokens], outputs: Sequence[Floats], overlap: float = DEFAULT_OVERLAP) -> Floats:
+    """One row for each token of the text."""
+    return np.concatenate([output[own] for output, own in zip(outputs, own_positions(inputs, overlap), strict=True)])
+
+
+def cut_first(tokenizer: Tokenizer, parts: Sequence[Pieces], source: int) -> Tokens:
+    """A pair in which text number `source` is cut before the other, though never below an eighth of the room."""
+    room, other = tokenizer.room(2), parts[1 - source]
+    own = parts[source][: max(room - len(other), room // 8)]
+    pair = (other[: room - len(own)], own)
+    return replace(tokenizer.assemble(*(pair if source else pair[::-1])), truncated=sum(map(len, parts)) > room)
 
 
 def extent(tokens: Tokens, source: int, names: Sequence[str]) -> dict[str, str | int]:

@@ -12,6 +12,10 @@ MODES = [
     "question_answering",
     "embedding",
     "entity_linking",
+    "rerank",
+    "zero_shot",
+    "token_classification",
+    "sparse_embedding",
 ]
 
 

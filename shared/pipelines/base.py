@@ -12,6 +12,7 @@ from ..config import RoundConfig
 from ..errors import TooLarge
 from ..models.model import Model, near_ties
 from ..models.spec import Hardware, Head, ModelSpec
+from ..models.tokenizer import Pieces
 from ..models.tokens import Floats, Tokens
 
 Reply: TypeAlias = Any
@@ -63,6 +64,8 @@ class ModelOptions(TypedDict, total=False):
     precision: str | None
     max_length: int | None
     pairs: bool
+    hypotheses: Sequence[str]
+    """For a model that reads each text beside one of these, and is to be calibrated so."""
     check: Callable[[list[str]], object]
     """Gets the checkpoint's labels before the slow work starts, and may raise."""
 
@@ -82,6 +85,9 @@ class Builder(Protocol):
 
     def add_model(self, source: str, head: Head, **options: Unpack[ModelOptions]) -> Model:
         """Export a checkpoint and prove it against eager PyTorch, or adopt an ONNX graph."""
+
+    def add_projection(self, source: str, model: Model) -> None:
+        """Export the head of the masked language model whose encoder is `model`, for `models.projection`."""
 
     def progress(self, items: Sequence[Any], description: str) -> Iterator[Any]:
         """Iterate with a progress bar."""
@@ -103,6 +109,9 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
     signs: ClassVar[bool] = False
     takes_inputs: ClassVar[bool] = False
     """Whether it has a bulk shape under "inputs", as a Hugging Face endpoint does."""
+    input_keys: ClassVar[frozenset[str]] = frozenset()
+    """Those of an object that stands for one input in that shape."""
+    signs_for_dynabench: ClassVar[bool] = False
 
     def __init__(self, round: Round) -> None:
         self.config = round.config
@@ -140,18 +149,32 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
             raise TooLarge(f"the request has more than {self.limits.tokens:,} tokens; split it into several")
 
     def tokenize(self, model: Model, inputs: Sequence[Sequence[str]]) -> list[Tokens]:
-        """Tokenize texts or pairs a share at a time, to refuse an oversized request early."""
-        tokens: list[Tokens] = []
-        count = start = characters = 0
-        for end, texts in enumerate(inputs, 1):
-            characters += sum(map(len, texts))
-            if characters >= _CHARACTERS_AT_ONCE or end == len(inputs):
-                share = model.tokenizer.encode_all(inputs[start:end])
-                count += sum(map(len, share))
-                self.check_token_count(count)
-                tokens += share
-                start, characters = end, 0
-        return tokens
+        """Each input is one text or a pair."""
+        return self.within_limit(tokens for share in _shares(inputs) for tokens in model.tokenizer.encode_all(share))
+
+    def within_limit(self, inputs: Iterable[Tokens]) -> list[Tokens]:
+        """Stops at the limit, so that an oversized request is refused before all of it is tokenized."""
+        taken, count = [], 0
+        for tokens in inputs:
+            count += len(tokens)
+            self.check_token_count(count)
+            taken.append(tokens)
+        return taken
+
+
+def pieces_of(model: Model, texts: Sequence[str]) -> Iterator[Pieces]:
+    """Each text whole, tokenized only when it is nearly due."""
+    for share in _shares([[text] for text in texts]):
+        yield from model.tokenizer.split([text for (text,) in share])
+
+
+def _shares(inputs: Sequence[Sequence[str]]) -> Iterator[Sequence[Sequence[str]]]:
+    start = characters = 0
+    for end, texts in enumerate(inputs, 1):
+        characters += sum(map(len, texts))
+        if characters >= _CHARACTERS_AT_ONCE or end == len(inputs):
+            yield inputs[start:end]
+            start, characters = end, 0
 
 
 def run_together(

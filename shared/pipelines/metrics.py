@@ -38,6 +38,15 @@ def macro_f1(right: Doubles, predicted: Doubles, true: Doubles) -> float:
     return float(share(2 * right, predicted + true)[occurs].mean()) if occurs.any() else 0.0
 
 
+def by_label(
+    names: list[str], right: Doubles, predicted: Doubles, true: Doubles, unit: str = "rows"
+) -> list[list[str]]:
+    """A table, with its header."""
+    rows = zip(names, true, *precision_recall_f1(right, predicted, true), strict=True)
+    header = ["label", unit, "precision", "recall", "F1"]
+    return [header, *([name, f"{count:,.0f}", *map(figure, scores)] for name, count, *scores in rows)]
+
+
 def correlations(outcomes: Doubles, counts: Doubles) -> Metrics:
     """Of outcomes that are (true score, predicted score). NaN if either never varies."""
     true, predicted = outcomes.T

@@ -19,6 +19,8 @@ class Mode:
     insight: Any = None
 
     scorer: Callable[[LabelledFile], Scorer]
+    request_fields: Sequence[str] = ()
+    """Those that `score` and `compare` may set for every row."""
     text_columns: Sequence[TextColumns]
     """What `score` and `compare` look for in a file. The first that fits is used."""
     label_columns: Sequence[str] = ()
@@ -31,6 +33,10 @@ class Mode:
     """How the class name of a checkpoint that fits ends. From this, `new-round` picks a mode."""
     typical_label: str | None = None
     """A checkpoint that has this label is for this mode, before any other that fits."""
+    fits: Callable[[Sequence[str]], bool] = lambda labels: True
+    """Whether a checkpoint of that architecture will do, given its labels in lower case."""
+    module: str | None = None
+    """If set, only a checkpoint that sentence-transformers saved with this module is known to fit."""
     keeps_max_length: bool = True
     """Whether `new-round` carries ``max_length`` over to another checkpoint."""
     read_documents: Callable[[Path], object] | None = None

@@ -21,6 +21,8 @@ class TextColumns(NamedTuple):
 
     text: tuple[str, ...]
     context: tuple[str, ...] = ()
+    lists: bool = False
+    """Whether a cell of the text's column may hold a list of texts. The scorer then gets it as JSON."""
 
 
 SINGLES = (
@@ -39,6 +41,7 @@ class Columns:
     context: str | None = None
     """The premise, the passage, or the first text of a pair."""
     label: str | None = None
+    lists: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class LabelledFile:
     all_columns: list[str]
     labels: Iterable[Any]
     """The cells of the label column, read when they are asked for."""
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """What the user adds to every request."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Scorer(ABC):
     """Completes "... rows get"."""
 
     def __init__(self, file: LabelledFile) -> None:
-        self.columns = file.columns
+        self.columns, self.fields = file.columns, file.fields
         self.labelled = file.columns.label is not None
 
     @abstractmethod

@@ -37,6 +37,14 @@ class WordImportance(Window):
     importance: float
 
 
+class InsightRequest(Shape):
+    """With a mode's own `target`, these ask for an insight."""
+
+    insight: bool = False
+    method: Method | None = None
+    steps: int | None = None
+
+
 class Insight(Shape):
     words: list[str]
     spans: list[WordImportance]

@@ -36,6 +36,22 @@ def _too_old(round_name: str, what: str) -> ServerError:
     )
 
 
+def subject(reply: Mapping[str, Any]) -> str:
+    """What the words of an insight speak for or against."""
+    if "labels" in reply:
+        return str(reply["labels"][reply["target"]])
+    if "explained" in reply:
+        return f"{reply['explained']['label']} on {reply['explained']['text']}"
+    return f"document {reply['target']}" if "results" in reply else "the answer's start"
+
+
+def text_of(request: Mapping[str, Any], field: str) -> str:
+    """A span's field may be an item of a list: ``documents[2]``."""
+    name, _, index = field.removesuffix("]").partition("[")
+    text: str = request[name][int(index)] if index else request[name]
+    return text
+
+
 def effort(reply: Mapping[str, Any]) -> str:
     """As ``static/heat.js`` words it."""
     if reply.get("method") == OCCLUSION:

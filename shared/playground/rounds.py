@@ -11,6 +11,7 @@ from ..keys import Keyring
 from ..pipelines import mode_named
 from ..project.address import Address
 from ..project.store import Home, Round
+from ..schema import keys_of
 from ..verification import verify, verify_dynabench
 
 
@@ -54,7 +55,7 @@ def _interface(round: Round) -> tuple[Labelling, bool]:
         return interface, interface.signs
     config = round.config()
     pipeline = mode_named(config.mode).pipeline
-    function = config.get("function_to_apply", "softmax") if pipeline.takes_inputs else None
+    function = config.get("function_to_apply", "softmax") if "labels" in keys_of(pipeline.settings_type) else None
     return Labelling(config.get("labels", []), function), pipeline.signs
 
 

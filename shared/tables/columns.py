@@ -19,7 +19,8 @@ def texts_in(row: Row, columns: Columns) -> list[str]:
     texts = []
     for column in filter(None, (columns.context, columns.text)):
         value = row.cells.get(column)
-        if not isinstance(value, str | int | float) or value != value or not as_text(value).strip():
+        is_list = isinstance(value, list) and columns.lists and column == columns.text
+        if not (is_list or isinstance(value, str | int | float)) or value != value or not as_text(value).strip():
             raise DataError(f"{column!r} holds no text")
         if found := _SURROGATE.search(text := as_text(value)):
             raise DataError(f"{column!r} has a lone surrogate at character {found.start()}; remove it")
@@ -37,12 +38,13 @@ def find_texts(table: Table, shapes: Sequence[TextColumns], flags: Columns | Non
     context = named(table, flags.context, "--context-column") if flags and flags.context else None
     usual = next((shape for shape in shapes if not shape.context), shapes[0])
     if text and (context or not usual.context):
-        return Columns(text, context)
+        return Columns(text, context, lists=usual.lists)
     for shape in shapes:
         texts = [text] if text else _matching(table, shape.text, but=context)
         contexts = [context] if context else _matching(table, shape.context, but=text)
         if texts and (contexts or not shape.context):
-            return Columns(_only(table, texts, "--text-column"), _only(table, contexts, "--context-column"))
+            found = _only(table, texts, "--text-column"), _only(table, contexts, "--context-column")
+            return Columns(*found, lists=shape.lists)
     missing = {
         flag: names[0]
         for flag, names, given in (("--text-column", usual.text, text), ("--context-column", usual.context, context))

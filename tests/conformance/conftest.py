@@ -8,7 +8,7 @@ from tests.support.projects import empty_project
 from .hosts import chosen_hosts, running
 from .rounds import MAX_LENGTH, build_rounds
 
-_HEADS = {"qa/r1": "span", "embed/r1": "hidden", "entities/r1": "token"}
+_HEADS = {"qa/r1": "span", "embed/r1": "hidden", "entities/r1": "token", "ner/r1": "token", "sparse/r1": "masked"}
 
 
 @pytest.fixture(scope="package")

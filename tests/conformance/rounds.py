@@ -25,6 +25,10 @@ EXAMPLES = {
     "qa": {"context": "The key is in the shed.", "hypothesis": "Where is the key?"},
     "embed": {"sentences": ["The soup was cold."]},
     "entities": {"text": "Pebble is in the Blue Shed."},
+    "rerank": {"query": "Where is the key?", "documents": ["The soup was cold.", "The key is in the shed."]},
+    "topics": {"text": "The soup was cold.", "candidate_labels": ["soup", "film"]},
+    "ner": {"text": "Pebble is in the Blue Shed."},
+    "sparse": {"sentences": ["The soup was cold."], "receipt": True},
 }
 
 
@@ -46,6 +50,10 @@ def build_rounds(project, checkpoint):
             checkpoint("bert", "token", ("O", "B-PER", "I-PER", "B-LOC", "I-LOC", "B-ORG", "I-ORG")),
             {"mode": "entity_linking", "my_task_id": 21, **linker},
         ),
+        "rerank/r1": (checkpoint("bert", labels=("score",)), {"mode": "rerank"}),
+        "topics/r1": (checkpoint("bert", labels=tuple(NLI_LABELS)), {"mode": "zero_shot"}),
+        "ner/r1": (checkpoint("bert", "token", ("O", "B-PER", "I-PER")), {"mode": "token_classification"}),
+        "sparse/r1": (checkpoint("bert", "masked"), {"mode": "sparse_embedding"}),
     }
     for name, (source, keys) in rounds.items():
         build(add_round(project, name, source, limits=LIMITS, max_length=MAX_LENGTH, **keys))

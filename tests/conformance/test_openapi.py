@@ -23,6 +23,12 @@ EXCHANGES = [
     ("/predictions/entities/r1", EXAMPLES["entities"]),
     ("/predictions/entities/r1", {"text": [EXAMPLES["entities"]["text"]], "annotation_type": "word", "top_k": 1}),
     ("/api/relik", EXAMPLES["entities"]),
+    *((f"/explanations/{task}/r1", EXAMPLES[task] | {"method": "occlusion"}) for task in ("rerank", "topics", "ner")),
+    ("/predictions/rerank/r1", {"inputs": [PAIR]}),
+    ("/predictions/topics/r1", {"inputs": ["tea"], "parameters": {"candidate_labels": "a,b", "multi_label": True}}),
+    ("/predictions/ner/r1", {"inputs": EXAMPLES["ner"]["text"], "parameters": {"ignore_labels": []}}),
+    ("/predictions/sparse/r1", EXAMPLES["sparse"] | {"return_tokens": True}),
+    ("/predictions/sparse/r1", {"inputs": "tea", "parameters": {"max_active_dims": 2}}),
 ]
 
 
@@ -47,4 +53,5 @@ def test_each_rounds_example_is_answered_and_fits_the_general_routes_too(host, d
 
 def test_only_rounds_that_explain_have_a_route_for_it(document):
     named = {path.removeprefix("/explanations/") for path in document["paths"] if path.startswith("/explanations/")}
-    assert named == {"sentiment/r1", "sentiment/r2", "nli/r1", "qa/r1", "{task}", "{task}/{round}"}
+    first_rounds = {f"{task}/r1" for task in ("sentiment", "nli", "qa", "rerank", "topics", "ner")}
+    assert named == {*first_rounds, "sentiment/r2", "{task}", "{task}/{round}"}

@@ -81,9 +81,39 @@ def test_a_new_task_gets_its_mode_and_a_free_id(project, run, tmp_path, architec
     assert (config.mode, config.my_task_id, config.model_name) == (mode, 22, str(tmp_path / "model"))
 
 
+@pytest.mark.parametrize(
+    ("architecture", "labels", "mode", "others"),
+    [
+        (CLASSIFIER, ["score"], "sequence_classification", "nli and rerank"),
+        (CLASSIFIER, ["entailment", "other"], "nli", "sequence_classification and zero_shot"),
+        ("BertForTokenClassification", ["O", "B-PER"], "token_classification", "entity_linking (with --documents)"),
+    ],
+)
+def test_the_other_modes_that_fit_are_named(project, run, tmp_path, architecture, labels, mode, others):
+    said = run(project, "new-round", "new", "--model", saved(tmp_path / "model", architecture, labels))
+    assert f"Taking the mode {mode}. The checkpoint also fits {others};" in said
+
+
+def test_a_masked_language_model_is_sparse_only_if_saved_so(project, run, tmp_path):
+    model = saved(tmp_path / "model", "BertForMaskedLM")
+    assert "fits no mode" in run(project, "new-round", "terms", "--model", model, status=1)
+    modules = [{"type": f"sentence_transformers.{kind}", "path": ""} for kind in ("MLMTransformer", "SpladePooling")]
+    (tmp_path / "model/modules.json").write_text(json.dumps(modules))
+    run(project, "new-round", "terms", "--model", model)
+    assert settings(project, "terms/r1")["mode"] == "sparse_embedding"
+
+
+def test_the_labels_of_a_zero_shot_round_are_those_to_try(project, run, tmp_path):
+    model = saved(tmp_path / "model", CLASSIFIER, ["entailment", "other"])
+    run(project, "new-round", "policy", "--model", model, "--mode", "zero_shot", "--labels", "spam, praise")
+    run(project, "new-round", "policy", "--labels", "spam,praise,complaint")
+    found = [settings(project, f"policy/r{number}")["candidate_labels"] for number in (1, 2)]
+    assert found == [["spam", "praise"], ["spam", "praise", "complaint"]]
+
+
 def test_documents_are_copied_and_carried_over(project, run):
     model = saved(project.root / "ner", "BertForTokenClassification")
-    assert "--documents" in run(project, "new-round", "things", "--model", model, status=1)
+    assert "--documents" in run(project, "new-round", "things", "--model", model, "--mode", "entity_linking", status=1)
     for content in ('{"id": 1, "text": "Tea"}\n', '{"id": 2, "text": "Soup"}\n'):
         (project.root / "mine.jsonl").write_text(content)
         run(project, "new-round", "things", "--model", model, "--documents", "mine.jsonl")

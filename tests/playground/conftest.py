@@ -28,6 +28,10 @@ def models(checkpoint, tmp_path_factory):
         "qa/r1": checkpoint(head="span"),
         "embed/r1": checkpoint(head="hidden"),
         "entities/r1": checkpoint(head="token", labels=("O", "B-PER", "B-LOC")),
+        "rerank/r1": checkpoint(labels=("score",)),
+        "policy/r1": checkpoint(labels=NLI_LABELS),
+        "ner/r1": checkpoint(head="token", labels=("O", "B-PER", "B-LOC")),
+        "sparse/r1": checkpoint(head="masked"),
     }
 
 
@@ -44,6 +48,10 @@ def site(tmp_path_factory, models, checkpoint):
         "qa/r1": {"mode": "question_answering", "insight_tolerance": 0.001},
         "embed/r1": {"mode": "embedding"},
         "entities/r1": {"mode": "entity_linking", "annotation_type": "word", "min_score": -1000, **parts},
+        "rerank/r1": {"mode": "rerank"},
+        "policy/r1": {"mode": "zero_shot", "candidate_labels": list(TOPICS)},
+        "ner/r1": {"mode": "token_classification"},
+        "sparse/r1": {"mode": "sparse_embedding"},
     }
     for name, model in models.items():
         build(add_round(project, name, model, **{"max_length": 64} | keys.get(name, {})))

@@ -24,6 +24,7 @@ _CLASSES = {
     "token": transformers.AutoModelForTokenClassification,
     "span": transformers.AutoModelForQuestionAnswering,
     "hidden": transformers.AutoModel,
+    "masked": transformers.AutoModelForMaskedLM,
 }
 
 

@@ -26,9 +26,9 @@ def store_once(directory: Path, engine: str, *, keep_pretrained: bool) -> None:
         if not keep_pretrained:
             _keep_remainder(directory, engine)
         elif engine == "onnx":
-            _point_at(holder := PRETRAINED_FILE, directory / ENGINES[engine].file)
+            point_at(holder := PRETRAINED_FILE, directory / ENGINES[engine].file)
     if (directory / INT8_FILE).is_file():
-        _point_at(holder, directory / INT8_FILE)
+        point_at(holder, directory / INT8_FILE)
 
 
 def _keep_remainder(directory: Path, engine: str) -> None:
@@ -43,7 +43,7 @@ def _keep_remainder(directory: Path, engine: str) -> None:
     (directory / PRETRAINED_FILE).unlink()
 
 
-def _point_at(holder: str, path: Path) -> None:
+def point_at(holder: str, path: Path) -> None:
     """Let the graph read its matrices from that file. In a checkpoint, those of its products lie transposed."""
     model = onnx.load(path)
     with _mapped(path.with_name(holder)) as held:

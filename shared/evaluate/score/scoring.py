@@ -32,11 +32,11 @@ class Scoring:
         return self._run(Tally(), write, marked=False)
 
     def to_file(self, path: Path, *, overwrite: bool) -> Tally:
-        record, table = self.service.record, self.table
+        record, table, fields = self.service.record, self.table, self.scorer.fields
         identity = {
             "the input file": sha256_of(table.path),
             "the round": f"{record.name} {record.digest}",
-            "the flags": repr((self.scorer.columns, table.format, table.encoding, self.format)),
+            "the flags": repr((self.scorer.columns, table.format, table.encoding, self.format, *fields.items())),
         }
         with resumable(path, identity, overwrite=overwrite) as file:
             if file.tally.rows:

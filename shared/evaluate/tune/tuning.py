@@ -2,9 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...archive.protocol import Request
 from ...build.freshness import Built
@@ -52,13 +52,16 @@ class Tuning:
     reference: Reference
     """From the first variant that ran, which is in fp32."""
 
-    def __init__(self, round: RoundFolder, table: Table, columns: Columns, plan: Plan) -> None:
-        """Whatever can be refused without a build is refused here."""
+    def __init__(
+        self, round: RoundFolder, table: Table, columns: Columns, plan: Plan, fields: Mapping[str, Any] | None = None
+    ) -> None:
+        """Whatever can be refused without a build is refused here. `fields` join every request."""
         config = round.config()
         config.read_mode_keys(mode_named(config.mode).pipeline.settings_type)
         if handler_kind(round) != "standard":
             raise ConfigError(f"{round.name} has code of its own in handler.py, which only TorchServe runs")
         self.round, self.plan, self._table, self._columns = round, plan, table, columns
+        self._fields = fields
         self.own = Setup(Variant(config.save_mode, config.precision), config.workers)
         self.pins = locked_inputs(round)
         self.measured: list[Measured] = []
@@ -118,7 +121,7 @@ class Tuning:
     async def _agreement(self, workers: Workers, build: Built) -> Agreement:
         if self.measured:
             return self.reference.agreement(await workers.answer_all(self.reference.requests, self.plan.clients))
-        scorer = scorer_for(build.record, self._table, self._columns)
+        scorer = scorer_for(build.record, self._table, self._columns, self._fields)
         requests = [Request(json.dumps(scorer.request(texts)).encode()) for texts in self._rows]
         self.reference = Reference(scorer, requests, await workers.answer_all(requests, self.plan.clients))
         return Agreement(share=1, mean_drift=0, most_drift=0)

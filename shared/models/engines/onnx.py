@@ -26,7 +26,7 @@ _FEWEST_TOKENS = 48
 """With fewer in a pass, reading the weights once for each CPU costs more than it saves."""
 
 
-def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware, *, shares_memory: bool = False) -> "OnnxEngine":
+def open_session(path: Path, hardware: Hardware, *, shares_memory: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = hardware.threads
     options.log_severity_level = 3
@@ -37,9 +37,13 @@ def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware, *, shares_memory:
     if shares_memory:
         _register_arena()
         options.add_session_config_entry("session.use_env_allocators", "1")
-    session = onnxruntime.InferenceSession(
+    return onnxruntime.InferenceSession(
         str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=_HARMFUL_FUSIONS
     )
+
+
+def open_onnx(path: Path, spec: ModelSpec, hardware: Hardware, *, shares_memory: bool = False) -> "OnnxEngine":
+    session = open_session(path, hardware, shares_memory=shares_memory)
     is_packed = any(each.name == "group_tokens" for each in session.get_inputs())
     return (PackedEngine if is_packed else OnnxEngine)(session, spec, hardware.threads)
 

@@ -55,6 +55,7 @@ class Explainer:
         target: int,
         *,
         output: str = "logits",
+        position: int | None = None,
         steps: int | None = None,
         tolerance: float | None = None,
         max_steps: int = DEFAULT_MAX_STEPS,
@@ -62,8 +63,9 @@ class Explainer:
         """Attributes one logit to the tokens.
 
         `target` is a label's index for "logits", and a token's position for "start_logits" and
-        "end_logits". With `steps`, the result is Captum's for that many. Without, steps are added
-        until the result is within `tolerance` or `max_steps` are spent.
+        "end_logits". A model that labels each token also needs the `position` of one. With `steps`,
+        the result is Captum's for that many. Without, steps are added until the result is within
+        `tolerance` or `max_steps` are spent.
         """
         self._check(tokens, target, output, max_steps if steps is None else steps)
         tolerance = tolerance or DEFAULT_TOLERANCE
@@ -78,7 +80,7 @@ class Explainer:
             path = _Path(
                 start=self._embed(baseline_ids(ids, special, self._pad_id), segments),
                 end=self._embed(ids, segments),
-                logit=partial(self._logit, ids=ids, segments=segments, output=output, target=target),
+                logit=partial(self._logit, ids=ids, segments=segments, output=output, target=target, at=position),
             )
             if steps is None and max_steps >= quadrature.FIRST_STEPS:
                 integral = quadrature.adaptive(path.sample, tolerance, max_steps)
@@ -108,17 +110,20 @@ class Explainer:
             raise layers.no_embedding_layer(self._model)
         return embedded
 
-    def _logit(self, embedded: Tensor, *, ids: Tensor, segments: Tensor, output: str, target: int) -> Tensor:
+    def _logit(
+        self, embedded: Tensor, *, ids: Tensor, segments: Tensor, output: str, target: int, at: int | None
+    ) -> Tensor:
         """The target's logit for each row of embeddings."""
         with ExitStack() as hooks:
             hooks.enter_context(self._embeddings.register_forward_hook(lambda *_: embedded))
             if self._tail is not None:
                 # A classifier reads the first token. An answer's logit reads its own, which is
                 # then the only one left.
-                read, target = (0, target) if output == "logits" else (target, 0)
+                read, target = (at or 0, target) if output == "logits" else (target, 0)
                 hooks.enter_context(layers.one_token_only(self._tail, read))
             rows = (len(embedded), -1)
-            return self._forward(ids.expand(rows), segments.expand(rows), _OUTPUT_POSITIONS[output])[:, target]
+            logits = self._forward(ids.expand(rows), segments.expand(rows), _OUTPUT_POSITIONS[output])
+            return logits[:, target] if at is None else logits[:, at if self._tail is None else 0, target]
 
 
 class _Path:

@@ -40,7 +40,7 @@ class QuestionJob(Job):
 
 class QuestionAnswering(Pipeline[Settings, QuestionJob]):
     settings_type = Settings
-    signs = True
+    signs = signs_for_dynabench = True
     takes_plain_text = False
     example: ClassVar[Mapping[str, Any]] = {
         "context": "The key is in the shed.",
@@ -65,15 +65,12 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         job = QuestionJob(inputs=self._windows(*texts.values()), texts=texts, accepted=accepted)
         job.signed, job.insight = not insight, insight
         if insight:
-            job.options = InsightOptions.read(body, self.model, self.limits)
+            job.options = InsightOptions.read(body, self.model, self.config)
             job.explain_end = fields.flag(body, "compute_end_importances")
         return job
 
     def _accepted_answers(self, value: Any) -> list[str]:
-        if isinstance(value, list):
-            named = {f"answer[{at}]": each for at, each in enumerate(fields.items(value, "answer", self.limits.texts))}
-        else:
-            named = {} if value is None else {"answer": value}
+        named = {} if value is None else fields.one_or_many(value, "answer", self.limits.texts)
         return [fields.text(each, name, self.limits.characters, may_be_blank=True) for name, each in named.items()]
 
     def _windows(self, question: str, passage: str) -> list[Tokens]:
@@ -111,7 +108,7 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         if job.options.occlusion:
             found = self.model.occlude(tokens, texts, partial(_logits_at, targets), steps)
         else:
-            explain = partial(self.model.explainer.explain, steps=steps, tolerance=self.config.insight_tolerance)
+            explain = partial(self.model.explainer.explain, steps=steps, tolerance=job.options.tolerance)
             found = [explain(tokens, at, output=output) for at, output in zip(targets, _OUTPUTS, strict=False)]
         of_start, of_end = found[0].importances, found[1].importances if job.explain_end else []
         return {

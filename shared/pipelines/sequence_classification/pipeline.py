@@ -1,14 +1,13 @@
 """Reads one text or many, whole or in windows, and gives scores by label."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, ClassVar
 
 from ... import dynabench, fields
 from ...archive.record import Labelling
 from ...errors import BuildError, InvalidField
-from ...models.insights.words import token_words, word_spans
 from ...models.spec import Head, ModelSpec
 from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
@@ -69,7 +68,8 @@ class BulkJob(ClassificationJob):
 
 class Classification(Pipeline[Settings, SingleJob | BulkJob]):
     settings_type = Settings
-    signs = takes_inputs = True
+    signs = signs_for_dynabench = takes_inputs = True
+    input_keys = frozenset(_BULK_FIELDS)
     example: ClassVar[Mapping[str, Any]] = {"context": "", "hypothesis": "It is a good day", "insight": False}
     text_fields: ClassVar[Sequence[Sequence[str]]] = (("hypothesis", "text", "statement"),)
     """For each text that the model reads, the names that a request may give it."""
@@ -124,7 +124,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         job = SingleJob(encoded=self._read([list(texts.values())]), texts=texts)
         job.signed, job.insight = not insight, insight
         if insight:
-            job.options = InsightOptions.read(data, self.model, self.limits)
+            job.options = InsightOptions.read(data, self.model, self.config)
             if data.get("target") is not None:
                 job.target = self.labels.index_of(data["target"], "target")
         return job
@@ -223,19 +223,11 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
     def explain(self, job: SingleJob | BulkJob) -> Reply:
         assert isinstance(job, SingleJob)
         chosen = self._choose(job.encoded[0], run_together(self.model, [job], self._doubts)[0])
-        tokens, texts, prediction = chosen[0], list(job.texts.values()), self._single_reply(job, *chosen)
+        prediction = self._single_reply(job, *chosen)
         target = self.labels.names.index(prediction["label"]) if job.target is None else job.target
-        if job.options.occlusion:
-            (found,) = self.model.occlude(
-                tokens, texts, lambda logits, _: [self.decider.odds(logits)[target]], job.options.steps
-            )
-        else:
-            column, tolerance = self.labels.columns[target], self.config.insight_tolerance
-            found = self.model.explainer.explain(tokens, column, steps=job.options.steps, tolerance=tolerance)
-        return {
-            "words": token_words(tokens, texts, self.model.tokenizer.special_names),
-            "spans": word_spans(tokens, texts, list(job.texts), found.importances),
-            "target": target,
-            **asdict(found),
-            **prediction,
-        }
+
+        def odds(logits: Floats, _kept: list[int]) -> list[float]:
+            return [self.decider.odds(logits)[target]]
+
+        insight = job.options.explain(self.model, chosen[0], job.texts, self.labels.columns[target], odds)
+        return {**insight, "target": target, **prediction}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..activations import Doubles
-from ..metrics import Metrics, figure, macro_f1, precision_recall_f1, share
+from ..metrics import Metrics, by_label, macro_f1, share
 from ..scorer import Graded, LabelledFile, Prediction, Scorer, Verdict, as_text, bad_label, folded, number_in, unpacked
 
 _EVEN_ODDS = 0.5
@@ -42,7 +42,9 @@ class Classifier(Scorer):
     def request(self, texts: list[str]) -> Any:
         if self._has_premise:
             return {"context": texts[0], "hypothesis": texts[1]}
-        return {"inputs": {"text": texts[0], "text_pair": texts[1]}} if len(texts) == 2 else {"hypothesis": texts[0]}
+        if len(texts) == 2:
+            return {"inputs": {"text": texts[0], "text_pair": texts[1]}}
+        return {"hypothesis": texts[0], **self.fields}
 
     def read(self, reply: Any) -> Prediction:
         if isinstance(reply, list):  # only the bulk shape takes any pair
@@ -84,7 +86,7 @@ class SingleLabel(Classifier):
         matrix = self._confusion(outcomes, counts)
         rows = [[name, *(f"{count:,.0f}" for count in row)] for name, row in zip(self.classes, matrix, strict=True)]
         return {
-            "By label": _by_label(self.classes, matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1)),
+            "By label": by_label(self.classes, matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1)),
             "Confusion matrix": [["true \\ predicted", *self.classes], *rows],
         }
 
@@ -168,7 +170,7 @@ class MultiLabel(Classifier):
         }
 
     def details(self, outcomes: Doubles, counts: Doubles) -> dict[str, list[list[str]]]:
-        return {"By label": _by_label(self.labels, *_label_counts(outcomes, counts))}
+        return {"By label": by_label(self.labels, *_label_counts(outcomes, counts))}
 
 
 def _as_single(row: list[dict[str, Any]]) -> dict[str, Any]:
@@ -205,9 +207,3 @@ def _is_ticked(cell: Any) -> bool:
 def _label_counts(outcomes: Doubles, counts: Doubles) -> tuple[Doubles, Doubles, Doubles]:
     true, predicted = np.hsplit(outcomes, 2)
     return counts @ (true * predicted), counts @ predicted, counts @ true
-
-
-def _by_label(names: list[str], right: Doubles, predicted: Doubles, true: Doubles) -> list[list[str]]:
-    rows = zip(names, true, *precision_recall_f1(right, predicted, true), strict=True)
-    header = ["label", "rows", "precision", "recall", "F1"]
-    return [header, *([name, f"{count:,.0f}", *map(figure, scores)] for name, count, *scores in rows)]

@@ -26,10 +26,10 @@ export class Explanation {
     if (methods.length > 1) this.element.prepend(this.#choiceOf(methods));
   }
 
-  /** `options` join the attempt's request, and `spans` names the insight's field to draw. */
-  async show(subject, options, spans = "spans") {
-    const { round, request, texts, signal } = this.#attempt;
-    const shown = (this.#shown = [subject, options, spans]);
+  /** `options` join the attempt's request, and `spans` names the insight's field to draw over `texts`. */
+  async show(subject, options, spans = "spans", texts = this.#attempt.texts) {
+    const { round, request, signal } = this.#attempt;
+    const shown = (this.#shown = [subject, options, spans, texts]);
     // With none named, a server that lacks torch is asked for occlusion.
     const asked = this.#method === "occlusion" ? { ...options, method: this.#method } : options;
     const key = JSON.stringify(asked);

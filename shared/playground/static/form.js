@@ -4,7 +4,8 @@ import { byId, fill, h } from "./dom.js";
 
 export function showForm(mode, round, draft) {
   byId("challenge").textContent = mode.challenge;
-  fill(byId("fields"), mode.fields.map((field) => textField(field, draft[field.name] ?? "")));
+  const valueOf = ({ name, initial }) => draft[name] ?? initial?.(round) ?? "";
+  fill(byId("fields"), mode.fields.map((field) => textField(field, valueOf(field))));
   const { labels = [], several } = mode.choices?.(round) ?? {};
   const isMeant = (label) => [draft.meant].flat().includes(label);
   const chip = (title, value, checked) =>
@@ -30,7 +31,7 @@ export function questionOf(mode, draft) {
   const texts = filled.filter(({ isLabel }) => !isLabel).map(({ name, title }) => ({ name, title, text: draft[name] }));
   const request = mode.request?.(values) ?? values;
   const blank = texts.find(({ text }) => !text.trim());
-  if (blank) throw new Error(`Write the ${blank.title.toLowerCase()} first, or try an example.`);
+  if (blank) throw new Error(`Write the ${blank.title.split(",")[0].toLowerCase()} first, or try an example.`);
   const label = filled.find(({ isLabel }) => isLabel);
   return { request, texts, meant: label ? draft[label.name] : draft.meant };
 }

@@ -1,7 +1,8 @@
 // How the page treats each mode: pipelines/<mode>/view.js, which is served here as <mode>.js. Its default export has:
 //
 //   challenge, empty   the form's heading, and what stands in the place of a result
-//   fields             the form's texts; one with `isLabel` is optional, and is what the writer means
+//   fields             the form's texts; one with `isLabel` is optional, and is what the writer means;
+//                      `initial(round)` fills one in
 //   examples(task)     drafts to start from
 //   request(values)    the request, if it is not the form's values as they are
 //   choices(round)     the labels that the writer can mean, if there is a fixed set

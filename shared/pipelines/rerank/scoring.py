@@ -1,0 +1,105 @@
+"""Scoring a reranker: nDCG and MRR where a row is a query with its documents, and correlation where it is one pair."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...errors import DataError
+from ..activations import Doubles
+from ..metrics import Metrics
+from ..scorer import (
+    Graded,
+    LabelledFile,
+    Prediction,
+    Scorer,
+    TextColumns,
+    Verdict,
+    bad_label,
+    folded,
+    number_in,
+    unpacked,
+)
+
+_QUERY = ("query", "question")
+_LISTS = ("documents", "passages", "docs", "texts", "candidates")
+_ONE = ("document", "passage", "doc", "text", "answer")
+QUERIES = (TextColumns(_LISTS, _QUERY, lists=True), TextColumns(_ONE, _QUERY))
+_DEPTH = 10
+
+
+def scorer_for(file: LabelledFile) -> Scorer:
+    """A column of another name is told by its labels."""
+    name = folded(file.columns.text or "")
+    is_pair = name in _ONE or (name not in _LISTS and any(number_in(label) is not None for label in file.labels))
+    return Pairs(file) if is_pair else Rankings(file)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranked(Prediction):
+    order: list[int]
+
+
+class Rankings(Scorer):
+    prediction_columns = ("ranking", "scores")
+    verdict_columns = ("ndcg", "reciprocal_rank")
+    drift_name = "largest change in a document's score"
+    change_name = "another best document"
+
+    def request(self, texts: list[str]) -> Any:
+        documents = unpacked(texts[1])
+        if not isinstance(documents, list):
+            raise DataError(
+                f'{self.columns.text!r} must hold a JSON list of texts, as in ["a", "b"]; '
+                "for one document a row, name the column 'document'"
+            )
+        return {"query": texts[0], "documents": documents}
+
+    def read(self, reply: Any) -> Prediction:
+        order = [each["index"] for each in reply["results"]]
+        scores = [each["score"] for each in sorted(reply["results"], key=lambda each: each["index"])]
+        cells = {"ranking": order, "scores": [round(score, 6) for score in scores]}
+        truncated = any(each["truncated"] for each in reply["results"])
+        return Ranked(cells, f"document {order[0]}", scores, truncated, order=order)
+
+    def judge(self, label: Any, prediction: Prediction) -> Verdict:
+        assert isinstance(prediction, Ranked)
+        grades = _grades(label, len(prediction.order))
+        ranked = grades[prediction.order]
+        # Rounding bounds the number of distinct outcomes, and with it the memory.
+        ndcg = round(_gain(ranked) / _gain(np.sort(grades)[::-1]), 6)
+        reciprocal = 1 / (1 + int(np.argmax(ranked > 0)))
+        truth = f"relevant: {json.dumps(np.flatnonzero(grades).tolist())}"
+        return Verdict((ndcg, reciprocal), truth, ndcg, {"ndcg": ndcg, "reciprocal_rank": round(reciprocal, 6)})
+
+    def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
+        return dict(zip([f"nDCG@{_DEPTH}", "MRR"], (counts @ outcomes / counts.sum()).tolist(), strict=True))
+
+
+class Pairs(Graded):
+    prediction_columns = ("prediction",)
+
+    def request(self, texts: list[str]) -> Any:
+        return {"query": texts[0], "documents": texts[1:]}
+
+    def read(self, reply: Any) -> Prediction:
+        (result,) = reply["results"]
+        score = result["score"]
+        return Prediction({"prediction": round(score, 6)}, f"{score:.4f}", [score], result["truncated"])
+
+
+def _grades(label: Any, count: int) -> Doubles:
+    listed = unpacked(label)
+    grades = [number_in(each) for each in listed] if isinstance(listed, list) else []
+    if len(grades) != count or not all(grade is not None and grade >= 0 for grade in grades):
+        raise bad_label(label, f"a list of {count} grades, one for each document, with 0 for one that is not relevant")
+    if not any(grades):
+        raise DataError("no document is relevant, so no order is better than another")
+    return np.array(grades, np.float64)
+
+
+def _gain(grades: Doubles) -> float:
+    """A grade counts as it is, as in trec_eval and scikit-learn."""
+    top = grades[:_DEPTH]
+    return float(np.sum(top / np.log2(np.arange(len(top)) + 2)))

@@ -1,0 +1,21 @@
+// As any classifier, with labels that the writer makes up.
+
+import classification from "./sequence_classification.js";
+
+export default {
+  challenge: "Try labels that the model was never trained on",
+  fields: [
+    { name: "text", title: "Text", rows: 2 },
+    { name: "candidate_labels", title: "Labels, with commas between", rows: 1, initial: ({ labels }) => labels?.join(", ") },
+  ],
+  empty: classification.empty,
+  examples: () => [
+    { text: "The soup was cold, and the waiter never came back.", candidate_labels: "food, travel, sport" },
+    { text: "Click here to claim your prize before midnight!", candidate_labels: "spam, a complaint, a question" },
+  ],
+  drawnFrom: "labels",
+  view: (attempt) => {
+    const scoring = attempt.reply.passed ? "sigmoid" : "softmax";
+    return classification.view({ ...attempt, round: { ...attempt.round, scoring }, texts: attempt.texts.slice(0, 1) });
+  },
+};

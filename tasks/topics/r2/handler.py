@@ -1,0 +1,5 @@
+from shared import RoundHandler
+
+
+class Handler(RoundHandler):
+    """Which of the request's labels a text is about."""

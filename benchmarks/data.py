@@ -15,6 +15,7 @@ FILES = {
     "classify": "sst2_dev.jsonl",
     "embed": "stsb_dev.jsonl",
     "pairs": "snli_1k.jsonl",
+    "passages": "trecqa_dev.jsonl",
     "questions": "xquad_en_first600.jsonl",
     "documents": "entity_documents.jsonl",
     "articles": "entity_msnbc.jsonl",

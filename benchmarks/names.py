@@ -33,8 +33,10 @@ FASTEMBED = "fastembed"
 SENTENCE_TRANSFORMERS = "sentence-transformers"
 ENCODERS = ("openvino-fp32", "openvino-bf16", "plain-ct2-fp32", "plain-ct2-int8")
 LIBRARIES = (*ENCODERS, FASTEMBED, SENTENCE_TRANSFORMERS)
+PIPELINES = {"pipeline": 1, "pipeline-batched": 16}
+"""Each with its batch size."""
 CAPTUM = "plain-captum"
-ALL = (*OURS, INFINITY, *HANDLERS, *LIBRARIES, CAPTUM)
+ALL = (*OURS, INFINITY, *HANDLERS, *LIBRARIES, *PIPELINES, CAPTUM)
 
 # In the order of a run, in which a suite keeps the servers that it shares with the one before.
 SUITES = (
@@ -49,11 +51,24 @@ SUITES = (
     "nli-agreement",
     "embeddings",
     "cosine",
+    "rerank",
+    "zero-shot",
+    "tagging",
     "qa",
     "entities",
     "lambda",
 )
-TARGET_SUITES = ("classification", "memory", "insights", "mixed", "agreement", "nli-agreement", "embeddings", "cosine")
+TARGET_SUITES: tuple[str, ...] = (
+    "classification",
+    "memory",
+    "insights",
+    "mixed",
+    "agreement",
+    "nli-agreement",
+    "embeddings",
+    "cosine",
+)
+TARGET_SUITES += ("rerank", "zero-shot", "tagging")
 TARGET_CONTENDERS = tuple(name for name in ALL if name not in each_of_ours(CT2_VARIANTS))
 
 
@@ -63,4 +78,4 @@ def arithmetic(name: str) -> str:
 
 
 def has_http(name: str) -> bool:
-    return name not in LIBRARIES and not name.endswith(IN_PROCESS)
+    return name not in (*LIBRARIES, *PIPELINES) and not name.endswith(IN_PROCESS)

@@ -10,6 +10,7 @@ from .targets import Target, judge
 
 _TITLES = {"qa": "Question answering", "nli-agreement": "Agreement on pairs", "cosine": "Agreement of embeddings"}
 _TITLES |= {"mixed": "Predictions beside slow requests", "entities": "Entity linking"}
+_TITLES |= {"rerank": "Reranking", "zero-shot": "Zero-shot classification", "tagging": "Token classification"}
 _WIDEST_SPREAD = 0.07
 
 

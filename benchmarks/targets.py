@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Literal
 
 from . import names
@@ -20,6 +21,10 @@ _TO_PEER_SERVERS: dict[str, list[tuple[str, str, str, float, float]]] = {
         ("bf16", "32 clients", "loaded_rate", 3.5, 3.5),
     ],
     "embeddings": [("int8", "64 embeddings a request", "rate", 2, 3.3)],
+    "rerank": [
+        ("fp32", "100 passages a request", "rate", 1.5, 1.5),
+        ("int8", "100 passages a request", "rate", 2.5, 2.5),
+    ],
 }
 _SHARE_OF_OWN_RATE = {TORCHSERVE: 0.8, FASTAPI: 0.85}
 _LOWEST_COSINE = 0.998
@@ -50,6 +55,9 @@ def judge(results: Results, kind: str) -> list[Target]:
             *_to_libraries(found, precisions),
         ],
         "embeddings": lambda found: _to_peer_servers(found, "embeddings", kind, precisions),
+        "rerank": lambda found: _to_peer_servers(found, "rerank", kind, precisions),
+        "zero-shot": lambda found: _to_pipelines(found, "zero-shot"),
+        "tagging": lambda found: _to_pipelines(found, "token classification"),
         "agreement": lambda found: [_labels(found, "SST-2", 1), *_batch_effects(found, "sentences", precisions)],
         "nli-agreement": lambda found: [_labels(found, "SNLI", 0.999), *_batch_effects(found, "pairs", precisions)],
         "cosine": lambda found: _batch_effects(found, "embeddings", [p for p in precisions if p != "int8-checked"]),
@@ -80,6 +88,12 @@ def _to_libraries(found: Findings, precisions: list[str]) -> Iterator[Target]:
             rate = _figure(found, "loaded_rate", name)
             yield Target(f"{name}, 32 clients: share of its own rate", _ratio(rate, own), "at least", share, "{:.0%}")
             yield Target(f"{name}, 32 clients: to the best library of its precision", _ratio(rate, best), "at least", 1)
+
+
+def _to_pipelines(found: Findings, work: str) -> Iterator[Target]:
+    for name, peer in product(map(ours, ["fp32", "int8-checked", "int8"]), names.PIPELINES):
+        ratio = _ratio(*(_figure(found, "loaded_rate", each) for each in (name, peer)))
+        yield Target(f"{name}, {work}, 16 clients: to {peer}", ratio, "at least", 2)
 
 
 def _labels(found: Findings, data: str, goal: float) -> Target:

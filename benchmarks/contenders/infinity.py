@@ -1,11 +1,13 @@
 """infinity-emb, on each of its fp32 engines."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..client import HOST
 from ..processes import CACHE, WORK, Command, Program, build_once, digest, free_ports, run
-from ..workloads import Classification, Workload
+from ..tasks import Reranking
+from ..workloads import Embeddings, Workload
 from .base import Served
 from .environments import QUIET, pins, python_of
 
@@ -29,22 +31,27 @@ main_export(sys.argv[1], sys.argv[2], task=sys.argv[3], library_name="transforme
 
 
 def start(name: str, workload: Workload) -> Served:
-    python, port, classifies = python_of("infinity"), free_ports(1), isinstance(workload, Classification)
+    python, port, embeds = python_of("infinity"), free_ports(1), isinstance(workload, Embeddings)
     folder = _export(workload, python) if name == "infinity-optimum" else workload.folder
     command = [str(python.with_name("infinity_emb")), "v2", "--host", HOST, "--port", str(port)]
     command += ["--model-id", str(folder), *ENGINES[name], *_OPTIONS]
-    if not classifies:
+    if embeds:
         command += ["--pooling-method", "mean"]
 
+    def encode(texts: Sequence[str]) -> object:
+        return {"model": "model"} | (
+            workload.request(texts) if isinstance(workload, Reranking) else {"input": list(texts)}
+        )
+
     def decode(reply: Any) -> Any:
-        return workload.read(reply["data"]) if classifies else [entry["embedding"] for entry in reply["data"]]
+        return [entry["embedding"] for entry in reply["data"]] if embeds else workload.read(reply.get("data", reply))
 
     served = Served(
         name=name,
         program=Program(f"{workload.task}-{name}", command, WORK, _ENVIRONMENT),
         port=port,
-        path="/classify" if classifies else "/embeddings",
-        encode=lambda texts: {"model": "model", "input": list(texts)},
+        path="/embeddings" if embeds else "/rerank" if isinstance(workload, Reranking) else "/classify",
+        encode=encode,
         decode=decode,
         warm_up_requests=256,
     )
@@ -59,6 +66,6 @@ def recipe() -> str:
 def _export(workload: Workload, python: Path) -> Path:
     """The ONNX engine converts nothing itself, so give it optimum's own export of the checkpoint."""
     folder = CACHE / "infinity-onnx" / workload.task
-    task = "text-classification" if isinstance(workload, Classification) else "feature-extraction"
+    task = "feature-extraction" if isinstance(workload, Embeddings) else "text-classification"
     command: Command = [python, "-c", _EXPORT, workload.folder, folder, task]
     return build_once(folder, digest([recipe(), workload.folder.name]), lambda: run(command, env=_ENVIRONMENT))

@@ -7,6 +7,7 @@ from pathlib import Path
 from .. import names
 from ..errors import BenchmarkError
 from ..processes import CACHE, CHECKOUT, WORK, Program, build_once, digest, run
+from ..tasks import PipelineWorkload
 from ..workloads import Workload, download
 from .base import Library
 from .environments import QUIET, pins, python_of
@@ -20,6 +21,8 @@ def start(name: str, workload: Workload) -> Library:
     python, precision, limit = Path(sys.executable), names.arithmetic(name), str(workload.max_tokens)
     if name == names.SENTENCE_TRANSFORMERS:
         runner, arguments = "sentence_transformers", [str(workload.folder)]
+    elif isinstance(workload, PipelineWorkload):
+        runner, arguments = "pipeline", [workload.pipeline, str(workload.folder), str(names.PIPELINES[name])]
     elif name == names.FASTEMBED:
         python, runner = python_of("fastembed"), "fastembed"
         arguments = [workload.checkpoint, str(_for_fastembed())]

@@ -5,9 +5,10 @@ from statistics import fmean
 
 from .. import limits, names
 from ..arena import Arena
-from ..data import Example, chunks, deal
+from ..data import Example, chunks, deal, read_rows
 from ..results import Duration, Speed
 from ..stats import latency_ms, spread_of, throughput
+from ..tasks import PipelineWorkload, Reranking, Tagging, ZeroShot
 from ..workloads import LongTexts, Workload
 
 
@@ -31,6 +32,37 @@ def baselines(arena: Arena) -> None:
 def embeddings(arena: Arena) -> None:
     ours = [*names.each_of_ours(["fp32", "int8"]), *map(names.ours, ["bf16", *names.CT2_VARIANTS])]
     _compare(arena, arena.to_embed, [*ours, names.INFINITY, *names.LIBRARIES])
+
+
+def reranking(arena: Arena) -> None:
+    source, query, passages = _passages(arena)
+    ours = names.each_of_ours(["fp32", "int8"], [names.TORCHSERVE, names.FASTAPI])
+    _compare(arena, Reranking(source, query, passages, arena.most_texts), [*ours, names.INFINITY])
+
+
+def zero_shot(arena: Arena) -> None:
+    _beside_pipelines(arena, ZeroShot)
+
+
+def tagging(arena: Arena) -> None:
+    _beside_pipelines(arena, Tagging)
+
+
+def _beside_pipelines(arena: Arena, kind: type[PipelineWorkload]) -> None:
+    source, _, passages = _passages(arena)
+    ours = names.each_of_ours(["fp32", "int8-checked", "int8"], [names.TORCHSERVE])
+    _compare(arena, kind(source, passages, arena.size(144, quick=16)), [*ours, *names.PIPELINES])
+
+
+def _passages(arena: Arena) -> tuple[str, str, list[Example]]:
+    """Their source, a query, and sentences of news."""
+    path = arena.data.file("passages")
+    rows = read_rows(path, "query", "documents")
+    return (
+        path.name,
+        rows[0]["query"],
+        list(map(Example, dict.fromkeys(each for row in rows for each in row["documents"]))),
+    )
 
 
 def scaling(arena: Arena) -> None:

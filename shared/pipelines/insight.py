@@ -1,7 +1,7 @@
 """What every mode's insights share: the request's fields, and the words behind one logit."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from .. import fields
@@ -33,13 +33,18 @@ class InsightOptions:
         texts: Mapping[str, str],
         column: int,
         scores: Scores,
+        *,
         position: int | None = None,
+        held: int | None = None,
     ) -> dict[str, Any]:
         """An insight's own fields. `texts` are by the request's field, in the order that the model reads them.
 
         Gradients are of the logit in `column`, at the token `position` if each has its own. Occlusion watches `scores`.
+        Text number `held` of a pair stays as it is, like the special tokens, and gets no importance.
         """
         read = list(texts.values())
+        words = token_words(tokens, read, model.tokenizer.special_names)
+        tokens = replace(tokens, sources=[None if source == held else source for source in tokens.sources])
         if self.occlusion:
             (found,) = model.occlude(tokens, read, scores, self.steps)
         else:
@@ -47,7 +52,7 @@ class InsightOptions:
                 tokens, column, position=position, steps=self.steps, tolerance=self.tolerance
             )
         return {
-            "words": token_words(tokens, read, model.tokenizer.special_names),
+            "words": words,
             "spans": word_spans(tokens, read, list(texts), found.importances),
             **asdict(found),
         }

@@ -87,10 +87,6 @@ def test_what_a_cross_encoder_saves_today_is_kept(project, checkpoint, tmp_path)
     reply = ask(service, BODY)
     assert scores(reply) == pytest.approx(expected(tmp_path / "saved"), abs=1e-5)
     assert {each["truncated"] for each in reply["results"]} == {False, True}
-    spans = ask(service, BODY | {"insight": True, "method": "occlusion"})["spans"]
-    own = [span for span in spans if span["field"] == "query"]
-    assert [QUERY[span["start"] : span["end"]] for span in own] == [span["text"] for span in own]
-    assert [span["text"] for span in own] == ["where", "is", "the", "key", "?"]
 
 
 def test_the_document_is_cut_before_the_query(service, model):
@@ -143,7 +139,7 @@ def test_mistakes_are_named(service, body, named):
 def test_an_insight_is_captums_for_the_document_asked_for(service, model):
     reference = Reference(model)
     encoded = reference.encode(QUERY, DOCUMENTS[2])
-    baseline = encoded.input_ids.masked_fill(torch.tensor([each is not None for each in encoded.sequence_ids()]), 0)
+    baseline = encoded.input_ids.masked_fill(torch.tensor([each == 1 for each in encoded.sequence_ids()]), 0)
 
     def logit(ids):
         return reference.model(ids, token_type_ids=encoded.token_type_ids.expand_as(ids)).logits[:, 0]
@@ -152,7 +148,7 @@ def test_an_insight_is_captums_for_the_document_asked_for(service, model):
     totals = captum.attribute(encoded.input_ids, baseline, n_steps=8)[0].sum(-1)
     reply = ask(service, BODY | {"insight": True, "target": 2, "steps": 8})
     assert reply["importances"] == pytest.approx((totals / totals.norm()).tolist(), abs=1e-4)
-    assert {span["field"] for span in reply["spans"]} == {"query", "documents[2]"}
+    assert {span["field"] for span in reply["spans"]} == {"documents[2]"}
     assert ask(service, BODY | {"insight": True, "steps": 2})["target"] == reply["results"][0]["index"]
 
 

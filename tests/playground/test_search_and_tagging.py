@@ -38,7 +38,7 @@ def test_documents_are_ranked_and_each_can_be_explained(page, visit, server):
     page.locator(".bar").last.click()
     settle(page)
     spans = server.ask("/explanations/rerank", body | OCCLUSION | {"target": order[-1]})["spans"]
-    assert marks(page) == shading([span | {"field": ""} for span in spans])
+    assert marks(page) == shading(spans)
 
 
 def test_zero_shot_starts_from_the_rounds_labels_and_takes_others(page, visit, server):
@@ -76,7 +76,7 @@ def test_the_heaviest_terms_are_listed(page, visit, server):
 @pytest.mark.parametrize(
     ("words", "predicted", "explained"),
     [
-        (["rerank", QUERY, *(f"--document={each}" for each in DOCUMENTS)], "document 1", "for document"),
+        (["rerank", QUERY, *(f"--document={each}" for each in (QUERY, "a key"))], "document 1", "for document"),
         (["policy", QUERY, "--labels", "tea,key", "--multi-label"], "Passed: ", "+ for "),
         (["ner", QUERY], "-", " on "),
     ],

@@ -21,7 +21,7 @@ from ..ranking import best_first, doubtful_ranks
 from ..saved_folder import SavedFolder
 from .saved import ACTIVATIONS, Reranker
 
-_DOCUMENT = 1
+_QUERY, _DOCUMENT = 0, 1
 _PAIR = ("text", "text_pair")
 _USUAL_TOKEN_LIMIT = 512_000
 """A thousand documents that each fill a model of 512 tokens."""
@@ -133,8 +133,8 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
         (ranking,) = self.predict([job])
         target = ranking["results"][0]["index"] if job.target is None else job.target
         tokens, texts = job.inputs[target], {"query": job.query, f"documents[{target}]": job.documents[target]}
-        insight = job.options.explain(self.model, tokens, texts, 0, lambda logits, _: logits.tolist())
-        insight["spans"] = _without_prompt(insight["spans"], len(self._saved.prompt))
+        # Two texts of padding look alike to a reranker, so a baseline without the query would score high.
+        insight = job.options.explain(self.model, tokens, texts, 0, lambda logits, _: logits.tolist(), held=_QUERY)
         return {**insight, "target": target, "truncated": tokens.truncated, **ranking}
 
 
@@ -145,14 +145,3 @@ def _doubts(job: RankingJob | PairsJob, logits: list[Floats], margin: float) -> 
 def _results(job: RankingJob, scores: Doubles) -> list[dict[str, Any]]:
     best = best_first(scores)[: job.top_n]
     return [{"index": index, "score": float(scores[index]), "truncated": job.inputs[index].truncated} for index in best]
-
-
-def _without_prompt(spans: list[dict[str, Any]], length: int) -> list[dict[str, Any]]:
-    """So that they count the characters of the query as it was sent."""
-    kept = []
-    for span in spans:
-        shift = length * (span["field"] == "query")
-        if span["end"] > shift:
-            start, end = max(span["start"] - shift, 0), span["end"] - shift
-            kept.append(span | {"start": start, "end": end, "text": span["text"][start - end :]})
-    return kept

@@ -17,7 +17,7 @@ export default {
       query: "How long should an egg boil?",
       documents: [
         "Eggs keep for about four weeks in a fridge.",
-        "Six minutes in boiling water leave the yolk soft, and ten make it firm.",
+        "Boil an egg for six minutes for a soft yolk, or ten for a firm one.",
         "Boil the pasta for as long as the packet says.",
       ].join("\n"),
     },
@@ -33,7 +33,7 @@ function view(attempt) {
     const { index } = reply.results[rank];
     const document = { name: `documents[${index}]`, title: "Document", text: request.documents[index] };
     press(bars, rank);
-    explanation.show("a higher score", { target: index }, "spans", [attempt.texts[0], document]);
+    explanation.show("a higher score", { target: index }, "spans", [document]);
   };
   const scores = reply.results.map(({ score }) => score);
   const [least, most] = [Math.min(0, ...scores), Math.max(1, ...scores)];

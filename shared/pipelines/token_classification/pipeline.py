@@ -147,7 +147,7 @@ class TokenClassification(Pipeline[Settings, TaggingJob]):
             return [log_odds(output[min(bisect_left(kept, position), len(kept) - 1)], "softmax")[tag.column]]
 
         return {
-            **job.options.explain(self.model, windows[window], texts, tag.column, odds, position),
+            **job.options.explain(self.model, windows[window], texts, tag.column, odds, position=position),
             "target": target,
             "explained": passage.describe([word], self.model.spec.labels[tag.column], tag.score),
             "window": extent(windows[window], 0, list(texts)),

@@ -10,7 +10,6 @@ from ... import fields
 from ...archive.record import Labelling
 from ...config import Limits
 from ...errors import BuildError, InvalidField, RequestError
-from ...models.insights.words import token_words
 from ...models.spec import Head, ModelSpec
 from ...models.tokens import Doubles, Floats
 from ...models.windows import cut_first
@@ -21,7 +20,7 @@ from ..ranking import best_first, doubtful_ranks
 from ..sequence_classification.labels import Labels
 from .policy import DEFAULT_TEMPLATE, FIELDS, Policy
 
-_TEXT = 0
+_TEXT, _HYPOTHESIS = 0, 1
 _EVEN_ODDS = 0.5
 _ANY_LABELS = ["positive", "negative", "about food", "a question", "about travel"]
 """For calibration, where the round has none of its own."""
@@ -162,11 +161,10 @@ class ZeroShot(Pipeline[Settings, ZeroShotJob]):
         def evidence(logits: Floats, _kept: list[int]) -> list[float]:
             return [float(self._evidence(job.policy, logits))]
 
-        # The hypothesis stays, as special tokens do. Otherwise the label's own name would outweigh every word.
-        held = replace(tokens, sources=[source if source == _TEXT else None for source in tokens.sources])
-        insight = job.options.explain(self.model, held, {job.field_name: text}, self._entailment, evidence)
-        words = token_words(tokens, [text, job.policy.hypotheses[target]], self.model.tokenizer.special_names)
-        return {**insight, "words": words, "target": target, **prediction}
+        # Were the hypothesis not held, the label's own name would outweigh every word.
+        texts = {job.field_name: text, "label": job.policy.hypotheses[target]}
+        insight = job.options.explain(self.model, tokens, texts, self._entailment, evidence, held=_HYPOTHESIS)
+        return {**insight, "target": target, **prediction}
 
 
 def _in_order(job: ZeroShotJob, scores: Doubles) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from ..models.engines import CHECKED, engines_with
 from ..models.model import Model
 from ..models.spec import Hardware, Head, ModelSpec
 from ..pipelines.base import ModelOptions
+from ..pipelines.embedding.saved import is_static
 from ..project.lock import Pin
 from ..project.project import RoundFolder
 from .conversion import convert
@@ -24,10 +25,12 @@ from .engines import Export
 from .inputs import STAMP, files_of, hashes_of, stamp_of
 from .projection import write_projection
 from .samples import read_samples
+from .sources.adapter import Adapter
 from .sources.base import LoadedModel
 from .sources.checkpoint import Checkpoint
 from .sources.fetch import Source, fetch
 from .sources.onnx_file import OnnxSource
+from .sources.static import StaticTable
 
 
 class Builder:
@@ -82,6 +85,11 @@ class Builder:
 
     def _load(self, name: str, head: Head) -> LoadedModel:
         source = self._fetch(name)
+        if adapter := Adapter.find(source):
+            base = adapter.find_base(self._fetch)
+            return Checkpoint(base, head, self.config.do_lower_case, adapter)
+        if source.graph is None and is_static(source.directory):
+            return StaticTable(source, head)
         if source.graph is None:
             return Checkpoint(source, head, self.config.do_lower_case)
         loaded = OnnxSource(source, source.graph, head, self.config.do_lower_case)
@@ -91,10 +99,10 @@ class Builder:
             self._pin_files(os.path.normpath(Path(name, step)))
         return loaded
 
-    def _fetch(self, name: str) -> Source:
+    def _fetch(self, name: str, revision: str | None = None) -> Source:
         if name in self._sources:
             return self._sources[name]
-        revision = self.config.revision if name == self.config.model_name else None
+        revision = self.config.revision if name == self.config.model_name else revision
         locked = self._locked.get(name)
         if locked and not locked.commit and not files_of(self._round, name):
             # Nor is the hub asked: "runs/january" may be a stranger's model there.

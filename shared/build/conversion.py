@@ -3,10 +3,7 @@
 from dataclasses import replace
 
 from ..config import RoundConfig
-from ..errors import BuildError
-from ..models.engines import libraries_of
 from ..models.model import Model
-from ..models.spec import PRETRAINED_FILE
 from ..terminal import say, working
 from .drift import check_drift
 from .engines import Export
@@ -25,6 +22,7 @@ def convert(
 ) -> Model:
     """A lower precision is calibrated on `samples`, and must agree with fp32 on them."""
     spec, directory = export.spec, export.directory
+    source.require(spec.engine, precision)
     made_up = [text for (text,) in read_samples(None, pairs=False)]  # the user's samples are never stored
     with working(f"Exporting {spec.source} to {spec.engine}"):
         source.save(directory)
@@ -42,9 +40,7 @@ def convert(
 
 
 def _rounded(exact: Model, export: Export, samples: list[list[str]], config: RoundConfig) -> Model:
-    spec, inputs = export.spec, exact.tokenizer.encode_all(samples)
-    if "transformers" in libraries_of(spec) and not (export.directory / PRETRAINED_FILE).is_file():
-        raise BuildError(f"{spec.precision} needs PyTorch weights and {spec.source} is an ONNX graph; use int8")
+    spec, inputs = export.spec, [tokens for tokens in exact.tokenizer.encode_all(samples) if tokens]
     with working(f"Rounding to {spec.precision}, and comparing with fp32 on {len(inputs)} samples"):
         expected = exact.run(inputs)
         model = replace(export, samples=inputs[:_CALIBRATION_SAMPLES]).write()

@@ -19,7 +19,7 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
     mode, shapes = mode_named(config.mode), {}
     pipeline = mode.pipeline
     explains = pipeline.explains() and config.insights
-    has_weights = any((contents / name).is_file() for name in PYTORCH_FILES)
+    has_gradients = models[MAIN_PART].has_embedding_layer and any((contents / name).is_file() for name in PYTORCH_FILES)
     shapes[""] = {"request": mode.request, "reply": mode.reply} | ({"insight": mode.insight} if explains else {})
     apis = {path: api for path, api in APIS.items() if api.mode == config.mode}
     shapes |= {path: {"request": api.request, "reply": api.reply} for path, api in apis.items()}
@@ -28,7 +28,7 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
         example=pipeline.example,
         signs=pipeline.signs,
         explains=explains,
-        insight_methods=[each for each in METHODS if explains and (has_weights or each != GRADIENTS)],
+        insight_methods=[each for each in METHODS if explains and (has_gradients or each != GRADIENTS)],
         takes_plain_text=pipeline.takes_plain_text,
         takes_inputs=pipeline.takes_inputs,
         variables=list(mode.variables),

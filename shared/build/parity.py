@@ -12,6 +12,8 @@ from ..models.tokenizer import Pieces, Tokenizer
 from ..models.tokens import Tokens
 
 TOLERANCE = 1e-4
+_LONGEST_SHARED = 2048
+"""On a CPU a longer input always runs alone. Two rows of 8,192 would take over 10 GB for attention."""
 
 
 def check_parity(model: Model, texts: Sequence[str], reference: Engine, against: str, advice: str) -> float:
@@ -48,10 +50,11 @@ def _batches(tokenizer: Tokenizer, texts: Sequence[str]) -> list[list[Tokens]]:
     def pair(first: int, second: int) -> Tokens:
         return tokenizer.assemble(words[:first], words[first : first + second])
 
-    return [
+    batches = [
         [single(1)],
         [single(14), single(14, 20)],
         [single(0), single(7, 3), pair(9, 12), single(38, 11), pair(25, 10)],
         [single(longest)],
-        [single(5), pair(longest // 2, longest)],
+        [single(5), pair(longest // 2, longest) if longest <= _LONGEST_SHARED else pair(600, 1400)],
     ]
+    return [[tokens for tokens in batch if tokens] for batch in batches]  # an engine never gets an empty input

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
-from ..build.sources.fetch import fetch
+from ..build.sources.adapter import ADAPTER_CONFIG, Adapter
+from ..build.sources.fetch import ADAPTER_FILES, Source, fetch
 from ..errors import ConfigError
 from ..files import read_json_object
 from ..pipelines import MODES, mode_named
+from ..pipelines.embedding.saved import is_static
 from ..pipelines.saved_folder import SavedFolder
 from ..project.project import RoundFolder
 from ..terminal import say
@@ -29,6 +31,11 @@ class SavedModel:
         if path.exists() or round.locate(source):
             directory = _within_trainer_output(directory)
             source = portable_name(directory, round.root)
+        if adapter := Adapter.find(Source(directory, source)):
+            base = adapter.find_base(lambda name, revision: fetch(name, round, revision))
+            return cls(source, directory, adapter.describe(base))
+        if any(map(is_static, (directory, *directory.glob("0_*")))):
+            return cls(source, directory, {"architectures": ["StaticModel"]})
         if not (directory / "config.json").is_file():
             raise ConfigError(f"{directory} has no config.json; name the folder that save_pretrained or Trainer wrote")
         return cls(source, directory, read_json_object(directory / "config.json"))
@@ -80,5 +87,7 @@ def _within_trainer_output(directory: Path) -> Path:
 
 
 def _is_whole(directory: Path) -> bool:
+    if (directory / ADAPTER_CONFIG).is_file() and any((directory / name).is_file() for name in ADAPTER_FILES):
+        return True
     weights = [*directory.glob("model*.safetensors"), *directory.glob("pytorch_model*.bin")]
     return bool(weights) and (directory / "config.json").is_file()

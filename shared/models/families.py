@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+LONGEST_DEFAULT = 8192
+"""A checkpoint's own limit is taken up to this. Attention's memory grows with the square of the length."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
@@ -20,6 +23,8 @@ class Family:
     """Positions are numbered from just after the pad token's id, so that 514 of them hold 512 tokens."""
     pad_id: int | None = None
     """Where that id is not the configuration's."""
+    encoder: str | None = None
+    """For T5 and its kin, which have no table of positions: the class of the half that embeds."""
 
 
 _STACKED = Family(layers="encoder.layer")
@@ -49,8 +54,12 @@ FAMILIES = {
         classifier={"pre_classifier": "relu", "classifier": "identity"},
     ),
     "electra": _STACKED,
+    "longt5": Family(encoder="LongT5EncoderModel"),
     "mpnet": Family(counts_from_padding=True, pad_id=1),
+    "mt5": Family(encoder="MT5EncoderModel"),
     "roberta": _ROBERTA,
+    "t5": Family(encoder="T5EncoderModel"),
+    "umt5": Family(encoder="UMT5EncoderModel"),
     "xlm-roberta": _ROBERTA,
     **dict.fromkeys(_KIN_OF_ROBERTA.split(), Family(counts_from_padding=True)),
 }
@@ -69,5 +78,5 @@ def first_position(config: Mapping[str, Any]) -> int:
 
 def token_limit(config: Mapping[str, Any]) -> int | None:
     """How many tokens the model can read, if it says."""
-    positions: int = config.get("max_position_embeddings") or 0
+    positions: int = config.get("n_positions" if "n_embd" in config else "max_position_embeddings") or 0
     return positions - first_position(config) if positions > 0 else None

@@ -49,14 +49,23 @@ class Model:
 
         In int8-checked, those that `doubts` names are run again in fp32.
         """
-        outputs = self.engine.run(inputs)
+        outputs = self._run_on(self.engine, inputs)
         if doubts and self.engine.exact and self.spec.margin:
             again = list(doubts(outputs, self.spec.margin))
-            for index, output in zip(again, self.engine.exact.run([inputs[index] for index in again]), strict=True):
+            exact = self._run_on(self.engine.exact, [inputs[index] for index in again])
+            for index, output in zip(again, exact, strict=True):
                 outputs[index] = output
         if not all(np.isfinite(output).all() for output in outputs):
             raise InternalError("the model gave NaN or infinity")
         return outputs
+
+    def _run_on(self, engine: Engine, inputs: Sequence[Tokens]) -> list[Floats]:
+        """Without special tokens an input may be empty. It is read as one token of padding, which gets no row."""
+        if all(inputs):
+            return engine.run(inputs)
+        blank, per_token = Tokens([self.spec.pad_id], [0], [(0, 0)], [None]), self.spec.head.per_token
+        outputs = zip(inputs, engine.run([tokens or blank for tokens in inputs]), strict=True)
+        return [output[: len(tokens)] if per_token else output for tokens, output in outputs]
 
     def occlude(self, tokens: Tokens, texts: Sequence[str], scores: Scores, steps: int | None) -> list[Attribution]:
         """All in one precision, since a mix of two would put their difference into the importances."""
@@ -66,6 +75,11 @@ class Model:
     def require_explainer(self) -> None:
         """Refuse a request for gradients that could not be answered, while its status can still be set."""
         otherwise = 'Send "method": "occlusion", or for gradients'
+        if not self.spec.has_embedding_layer:
+            raise InvalidField(
+                f'"insight" by gradients needs an embedding layer with one vector for each token, and '
+                f'{self.spec.source} has none. Send "method": "occlusion"'
+            )
         if not any((self._directory / name).is_file() for name in PYTORCH_FILES):
             raise InvalidField(
                 f'"insight" needs PyTorch weights and this round has none. {otherwise} build it from a transformers '

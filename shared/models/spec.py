@@ -56,6 +56,8 @@ class ModelSpec:
     """The outputs are quantities, not logits."""
     margin: float | None = None
     """In int8-checked, an input runs again in fp32 if its logits are this near to another decision."""
+    has_embedding_layer: bool = True
+    """One that gives a vector for each token, on which integrated gradients are taken."""
 
 
 @dataclass(frozen=True)

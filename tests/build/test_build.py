@@ -111,7 +111,7 @@ def with_its_own_class(directory):
         (without_tokenizer, {}, "no tokenizer files"),
         (with_a_stray_vocabulary, {}, "no tokenizer files"),
         (with_a_token_that_the_model_lacks, {}, "tokens that its model lacks, such as 'covid'"),
-        (with_its_own_class, {}, "needs code of its own"),
+        (with_its_own_class, {}, "needs code of its own.* names Model, and transformers would run it as BertFor"),
         (without_head, {}, "untrained head: it lacks classifier.bias"),
         (shutil.rmtree, {}, "does not exist"),
         (None, {"labels": ["bad", "good"]}, r"\['bad', 'good'\] do not match .* \['negative', 'positive'\]"),

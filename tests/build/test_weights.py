@@ -13,18 +13,16 @@ import pytest
 import torch
 
 from shared.archive.record import hash_files
-from shared.build import conversion
-from shared.build.engines import Export
-from shared.build.sources.checkpoint import Checkpoint
-from shared.build.sources.fetch import Source
-from shared.config import RoundConfig
 from shared.export.requirements import spare_weights
 from shared.models.model import PROBES_FILE, Model
-from shared.models.spec import Hardware, Head
+from shared.models.spec import Hardware
 from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import CHECKOUT, add_round, ask, open_round
 
+from .converting import convert
+
 WIDE = {"hidden_size": 128, "intermediate_size": 1024, "max_position_embeddings": 66, "initializer_range": 0.0}
+OWN_WIDTHS = {"bart": {"encoder_ffn_dim": 2048, "decoder_ffn_dim": 2048}, "gpt2": {"n_inner": 2048}}
 OTHER_MACHINE = {
     "PYTHONHASHSEED": "7",
     "OMP_NUM_THREADS": "1",
@@ -32,14 +30,6 @@ OTHER_MACHINE = {
     "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
     "OPENBLAS_CORETYPE": "Nehalem",
 }
-
-
-def convert(source, directory, engine, precision="fp32", head="sequence", threads=1, keep_pretrained=False):
-    origin = Checkpoint(Source(Path(source), "m"), Head(head), None)
-    samples = [[text] for text in SENTENCES]
-    export = Export(origin.model, origin.spec(engine, 64), Path(directory), Hardware(threads), keep_pretrained)
-    config = RoundConfig(my_task_id=1, my_round_id=1, model_name="m", mode="nli", min_agreement=0.1)
-    return conversion.convert(origin, export, precision, samples, config).spec
 
 
 def size(directory):
@@ -57,11 +47,13 @@ def size(directory):
         ("roberta", "ctranslate2", "fp32", False, 1.05),
         ("mpnet", "onnx", "fp32", False, 1.05),
         ("mpnet", "onnx", "fp32", True, 1.05),
+        ("bart", "onnx", "fp32", False, 1.05),
+        ("gpt2", "onnx", "fp32", False, 1.05),
     ],
 )
 def test_one_copy_serves_the_engine_and_pytorch(checkpoint, tmp_path, family, engine, precision, keep_pretrained, most):
-    source = checkpoint(family, **WIDE)
-    spec = convert(source, tmp_path, engine, precision, keep_pretrained=keep_pretrained)
+    source = checkpoint(family, **WIDE | OWN_WIDTHS.get(family, {}))
+    spec = convert(source, tmp_path, engine, precision, keep_pretrained=keep_pretrained).spec
 
     assert size(tmp_path) <= most * size(source)
     Model(tmp_path, spec, Hardware(1)).replay_probes()
@@ -98,6 +90,7 @@ def test_another_process_path_and_instruction_set_build_the_same_bytes(checkpoin
     cases = [
         (checkpoint("bert"), "onnx", "int8"),
         (checkpoint("mpnet"), "onnx", "int8"),
+        (checkpoint("modernbert"), "onnx", "fp32"),
         (checkpoint("bert"), "torchscript", "fp32"),
         (checkpoint("roberta"), "onnx", "int8-checked"),
         (checkpoint("roberta"), "torchscript", "fp32"),

@@ -17,7 +17,7 @@ UNLISTED = ["albert", "ernie"]
 
 
 @pytest.mark.parametrize("pad", [0, 1, 3])
-@pytest.mark.parametrize("family", [*FAMILIES, *UNLISTED])
+@pytest.mark.parametrize("family", [*(name for name, each in FAMILIES.items() if not each.encoder), *UNLISTED])
 def test_the_first_position_is_the_row_that_transformers_reads(family, pad):
     sizes = SIZES | OWN_SIZES.get(family, {})
     config = transformers.AutoConfig.for_model(family, pad_token_id=pad, max_position_embeddings=16, **sizes)
@@ -28,3 +28,13 @@ def test_the_first_position_is_the_row_that_transformers_reads(family, pad):
 
     first = rows[0][0].item()
     assert (first_position(config.to_dict()), token_limit(config.to_dict())) == (first, 16 - first)
+
+
+@pytest.mark.parametrize("family", [name for name, each in FAMILIES.items() if each.encoder])
+def test_the_half_that_embeds_is_of_that_family_and_has_no_limit(family):
+    config = getattr(transformers, FAMILIES[family].encoder).config_class(n_positions=512)
+    assert (config.model_type, token_limit(config.to_dict())) == (family, None)
+
+
+def test_gpt2_states_its_limit_under_another_name():
+    assert token_limit(transformers.GPT2Config(n_positions=77).to_dict()) == 77

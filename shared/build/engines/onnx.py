@@ -29,7 +29,7 @@ def _traced(export: Export) -> onnx.ModelProto:
         torch.onnx.export(
             module,
             example,
-            draft,
+            str(draft),  # past 2 GiB, torch takes no Path
             input_names=list(INPUTS),
             output_names=["output"],
             dynamic_axes=axes,

@@ -6,7 +6,9 @@ products in 16 bits, which full-range weights overflow. Before rounding, part of
 channel's size is moved from the activations into the weights (SmoothQuant).
 """
 
+import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 import onnx
@@ -22,6 +24,7 @@ from .graph import OPSET, RUNTIME_DOMAIN, Graph, save
 _LARGEST_WEIGHT = 64
 _NARROWEST = 32
 """A product with fewer outputs is a head: it costs nothing, and its errors go straight into a score."""
+_PLAIN_GEMM = {("alpha", 1), ("beta", 1), ("transA", 0), ("transB", 0)}
 
 
 def write(export: Export) -> None:
@@ -46,8 +49,9 @@ def _quantized(export: Export) -> onnx.ModelProto:
             ) from None
         model = onnx.load(path)
     tensors = {each.name: each for each in model.graph.initializer}
+    nodes = _without_gemms(list(model.graph.node), tensors)
     products: dict[str, list[onnx.NodeProto]] = defaultdict(list)
-    for node in model.graph.node:
+    for node in nodes:
         weight = tensors.get(node.input[1]) if node.op_type == "MatMul" else None
         if weight is not None and len(weight.dims) == 2 and weight.dims[1] >= _NARROWEST:
             products[node.input[0]].append(node)
@@ -56,7 +60,7 @@ def _quantized(export: Export) -> onnx.ModelProto:
     seen = observe(export, list(products))
 
     graph = Graph("int8")
-    for node in model.graph.node:
+    for node in nodes:
         readers = products.get(node.input[0], []) if node.op_type == "MatMul" else []
         if node not in readers:
             graph.nodes.append(node)
@@ -73,6 +77,27 @@ def _quantized(export: Export) -> onnx.ModelProto:
         opset_imports=[helper.make_opsetid(*each) for each in opsets.items()],
         ir_version=model.ir_version,
     )
+
+
+def _without_gemms(nodes: list[onnx.NodeProto], tensors: dict[str, onnx.TensorProto]) -> list[onnx.NodeProto]:
+    """GPT-2's layers are Gemms, which become a MatMul and an Add. In other models a Gemm is a head, and stays."""
+
+    def is_plain_gemm(node: onnx.NodeProto) -> bool:
+        settings = {(each.name, helper.get_attribute_value(each)) for each in node.attribute if node.op_type == "Gemm"}
+        return node.op_type == "Gemm" and len(node.input) == 3 and settings <= _PLAIN_GEMM
+
+    def weights_of(some: Iterable[onnx.NodeProto]) -> int:
+        return sum(math.prod(tensors[node.input[1]].dims) for node in some if node.input[1] in tensors)
+
+    if weights_of(filter(is_plain_gemm, nodes)) <= weights_of(node for node in nodes if node.op_type == "MatMul"):
+        return nodes
+    graph = Graph("gemm")
+    for node in nodes:
+        if is_plain_gemm(node):
+            graph.op("Add", graph.op("MatMul", *node.input[:2]), node.input[2], output=node.output[0])
+        else:
+            graph.nodes.append(node)
+    return graph.nodes
 
 
 def _multiply(graph: Graph, source: str, weights: dict[str, Floats], seen: Floats) -> None:

@@ -2,31 +2,44 @@
 
 import io
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
 from ...errors import BuildError
-from ...models.engines.torch import HeadOutput
+from ...models.engines.torch import HeadOutput, head_output
 from . import Export
 
 _SERIAL = re.compile(rb"(?<=___torch_mangle_)\d+")
 _PACKAGE = re.compile(rb"(__torch__[./])roundserve\b")
 
 
+class _SortedSet(set[Any]):
+    """ModernBERT and others loop over a set of names, whose order, and so the trace, would differ in each process."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(sorted(super().__iter__(), key=str))
+
+
 @contextmanager
 def tracing(export: Export) -> Iterator[tuple[HeadOutput, tuple[torch.Tensor, ...]]]:
     """The module to trace, and two rows for it. One is padded, or transformers would skip the masking."""
-    spec = export.spec
-    ids = torch.full((2, min(16, spec.max_length)), spec.pad_id + 5)
+    spec, code = export.spec, sys.modules[type(export.model).__module__]
+    ids = torch.full((2, min(16, spec.max_length)), spec.pad_id + (5 if spec.pad_id < 10 else -5))
     ids[1, -3:] = spec.pad_id
     try:
         # Tracers warn that other shapes may go wrong. The parity check settles that.
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            yield HeadOutput(export.model, spec), (ids, (ids != spec.pad_id).long(), torch.zeros_like(ids))
+        with (
+            warnings.catch_warnings(action="ignore"),
+            torch.no_grad(),
+            patch.object(code, "set", _SortedSet, create=True),
+        ):
+            yield head_output(export.model, spec), (ids, (ids != spec.pad_id).long(), torch.zeros_like(ids))
     except OSError:
         raise
     except Exception as error:

@@ -6,17 +6,22 @@ from pathlib import Path
 
 from ...archive.record import digest_of
 from ...errors import BuildError, DownloadError, MissingInput
-from ...files import read_json_object, sha256_of
+from ...files import sha256_of
 from ...models.spec import TOKENIZER_FILE
 from ...project.lock import LOCK_FILE
 from ...project.project import RoundFolder
 
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
 VOCABULARY_FILES = (TOKENIZER_FILE, "vocab.txt", "vocab.json", "*.model")
 
 # A repository often holds the same weights in five formats; take one, and no code.
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.codes"]
-_WEIGHTS = (["model*.safetensors", "*/model.safetensors"], ["pytorch_model*.bin", "0_*/pytorch_model.bin"])
+_WEIGHTS = (
+    ["model*.safetensors", "*/model.safetensors"],
+    ["pytorch_model*.bin", "0_*/pytorch_model.bin"],
+    *([name] for name in ADAPTER_FILES),
+)
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "checkpoint-*/*"]
 _TRAINING_STATE = ("optimizer", "scheduler", "rng_state", "scaler", "trainer_state", "training_args")
 
@@ -30,12 +35,12 @@ class Source:
     """The ONNX file of a source that is one; `directory` then holds its tokenizer."""
 
     def unloadable(self, error: Exception) -> BuildError:
-        if self.has("config.json") and "auto_map" in read_json_object(self.directory / "config.json"):
-            return self.needs_own_code()
+        if "trust_remote_code" in str(error):
+            return self.needs_own_code("transformers has no class for its architecture or its tokenizer")
         return BuildError(f"{self.name} cannot be loaded: {type(error).__name__}: {error}")
 
-    def needs_own_code(self) -> BuildError:
-        return BuildError(f"{self.name} needs code of its own, which roundserve never runs")
+    def needs_own_code(self, cause: str) -> BuildError:
+        return BuildError(f"{self.name} needs code of its own, which roundserve never runs: {cause}")
 
     def revision(self, files: Mapping[str, Path]) -> str:
         return self.commit or digest_of({name: sha256_of(path) for name, path in files.items()})
@@ -55,7 +60,7 @@ def fetch(source: str, round: RoundFolder, revision: str | None) -> Source:
 def _local(path: Path) -> Source:
     name = path.resolve().name
     if path.is_dir():
-        return Source(path, name, graph=None if _has(path, WEIGHT_FILES) else _graph_in(path))
+        return Source(path, name, graph=None if _has(path, WEIGHT_FILES + ADAPTER_FILES) else _graph_in(path))
     if path.suffix != ".onnx":
         raise BuildError(f"{path} is a file; name the checkpoint's folder, the one with config.json, or an .onnx file")
     # Hub repositories keep their graphs in onnx/, and the tokenizer above it.
@@ -100,6 +105,6 @@ def _download(name: str, revision: str | None) -> Source:
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's errors
         cause = " ".join(str(error.__cause__ or error).split())
         raise DownloadError(f"{name} is not a local folder and cannot be downloaded: {cause}") from None
-    if not _has(directory, (f"**/{pattern}" for pattern in WEIGHT_FILES)):
+    if not _has(directory, (f"**/{pattern}" for pattern in WEIGHT_FILES + ADAPTER_FILES)):
         raise DownloadError(f"{name} has no weights for PyTorch on the hub or, if that is out of reach, in its cache")
     return Source(directory, name, commit=directory.name)

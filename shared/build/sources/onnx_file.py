@@ -7,8 +7,9 @@ import onnx
 
 from ...errors import BuildError
 from ...files import read_json_object, write_json
+from ...models.engines import ENGINES
 from ...models.model import Model
-from ...models.spec import Hardware, Head, ModelSpec
+from ...models.spec import Hardware, Head
 from ..parity import check_parity
 from .base import LoadedModel
 from .fetch import Source, model_files
@@ -46,10 +47,11 @@ class OnnxSource(LoadedModel):
         if self.config:
             write_json(directory / _CONFIG_FILE, self.config)
 
-    def spec(self, engine: str, max_length: int | None) -> ModelSpec:
+    def require(self, engine: str, precision: str) -> None:
         if engine != "onnx":
             raise BuildError(f'{self.source.name} is an ONNX graph, so "save_mode" must be "onnx", not "{engine}"')
-        return super().spec(engine, max_length)
+        if "transformers" in ENGINES[engine].precisions[precision].libraries:
+            raise BuildError(f"{precision} needs PyTorch weights and {self.source.name} is an ONNX graph; use int8")
 
     def prove(self, model: Model, texts: Sequence[str], hardware: Hardware) -> str:
         """With no PyTorch model to compare with, what is left to prove is that batch-mates change nothing."""

@@ -39,8 +39,6 @@ def load_tokenizer(source: Source, do_lower_case: bool | None) -> Any:
     # Given files of the wrong kind, transformers makes a tokenizer that knows no word.
     if len(tokenizer) <= len(tokenizer.get_added_vocab()) + 1:
         raise missing
-    if not tokenizer("")["input_ids"]:
-        raise BuildError(f"{source.name} has a decoder's tokenizer, with no special tokens; roundserve serves encoders")
     return tokenizer
 
 

@@ -17,7 +17,7 @@ from .batching import pack, unpack
 from .dense import Dense
 from .encoder import Encoder, Layer, Norm, read_encoder
 from .onednn import Product, replace_linear_layers
-from .torch import HeadOutput, TorchEngine, claim, load_archived
+from .torch import TorchEngine, claim, head_output, load_archived
 
 _ALONE = 1
 """A token budget that gives each input a pass of its own."""
@@ -33,8 +33,8 @@ def open_engine(directory: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
         if _ignores_company(engine):
             return engine
     else:
-        replace_linear_layers(model, lambda layer: partial(_in_fp32, Product(layer.weight, layer.bias)))
-        engine = TorchEngine(HeadOutput(model, spec), spec, replace(hardware, device="cpu"))
+        replace_linear_layers(model, lambda weight, bias: partial(_in_fp32, Product(weight, bias)))
+        engine = TorchEngine(head_output(model, spec), spec, replace(hardware, device="cpu"))
     engine.token_budget = _ALONE
     return engine
 

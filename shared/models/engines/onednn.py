@@ -52,8 +52,8 @@ class Product(nn.Module):
 class Frozen:
     """A linear layer in fp32 whose backward pass gives only the input's gradient."""
 
-    def __init__(self, layer: nn.Linear) -> None:
-        self.weight, self.bias = layer.weight, layer.bias
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self.weight, self.bias = weight, bias
 
     def __call__(self, values: Tensor) -> Tensor:
         return _FrozenLinear.apply(values, self)  # type: ignore[no-untyped-call,no-any-return]
@@ -96,8 +96,11 @@ def _linear(values: Tensor, packed: Tensor, bias: Tensor | None = None, *, gelu:
     return found
 
 
-def replace_linear_layers(model: nn.Module, replacement: Callable[[nn.Linear], Callable[[Tensor], Tensor]]) -> None:
+def replace_linear_layers(
+    model: Any, replacement: Callable[[Tensor, Tensor | None], Callable[[Tensor], Tensor]]
+) -> None:
     """Each keeps its place, hooks and weights, which some models read. A head is too small to matter."""
     for layer in model.modules():
-        if type(layer) is nn.Linear and min(layer.in_features, layer.out_features) >= 32:
-            layer.forward = replacement(layer)  # type: ignore[method-assign,assignment]
+        is_transposed = type(layer).__name__ == "Conv1D"  # GPT-2's linear layer
+        if (is_transposed or type(layer) is nn.Linear) and min(layer.weight.shape) >= 32:
+            layer.forward = replacement(layer.weight.T if is_transposed else layer.weight, layer.bias)

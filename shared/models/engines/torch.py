@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from ...files import read_json_object
+from ..families import family_of
 from ..spec import REMAINDER_FILE, Hardware, Head, ModelSpec
 from ..tokens import Floats, Tokens
 from .base import Engine
@@ -21,17 +23,25 @@ AUTO_CLASSES = {
 }
 
 
+def class_for(model_type: object, head: Head) -> str:
+    """The name in transformers of what loads such a model. As in sentence-transformers, T5 embeds by its encoder."""
+    auto = AUTO_CLASSES[head]
+    return family_of(model_type).encoder or auto if auto == "AutoModel" else auto
+
+
 def load_pretrained(directory: Path, head: Head, **options: Any) -> Any:
     """A transformers model in fp32, from local files, running none of the checkpoint's own code."""
     import transformers
 
     transformers.logging.disable_progress_bar()
-    return getattr(transformers, AUTO_CLASSES[head]).from_pretrained(
+    model_type = read_json_object(directory / "config.json").get("model_type")
+    return getattr(transformers, class_for(model_type, head)).from_pretrained(
         directory,
         dtype=torch.float32,
         local_files_only=True,
         trust_remote_code=False,
         weights_only=True,
+        adapter_kwargs={"subfolder": "no-adapter"},  # or what is loaded would depend on whether peft is installed
         **options,
     )
 
@@ -53,24 +63,65 @@ def load_archived(directory: Path, head: Head) -> Any:
 class HeadOutput(torch.nn.Module):
     """A transformers model with positional inputs and one output tensor, as exporters want it."""
 
-    def __init__(self, model: torch.nn.Module, spec: ModelSpec) -> None:
+    def __init__(self, model: Any, spec: ModelSpec) -> None:
         super().__init__()
         self.model = model
         self.spec = spec
         self.eval()
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor) -> Any:
-        segments = {"token_type_ids": token_type_ids} if self.spec.uses_segments else {}
-        output = self.model(input_ids=input_ids, attention_mask=attention_mask, return_dict=True, **segments)
+        output = self.model(input_ids=input_ids, attention_mask=attention_mask, **self._options(token_type_ids))
         if self.spec.head is Head.SPAN:
             return torch.stack([output.start_logits, output.end_logits], dim=2)
         if self.spec.head is Head.FIRST_HIDDEN:
             return output.last_hidden_state[:, 0]
         return output.last_hidden_state if self.spec.head is Head.HIDDEN else output.logits
 
+    def _options(self, token_type_ids: torch.Tensor) -> dict[str, Any]:
+        segments = {"token_type_ids": token_type_ids} if self.spec.uses_segments else {}
+        return {
+            "return_dict": True,
+            **segments,
+            **({"use_cache": False} if self.model.config.is_encoder_decoder else {}),
+        }
+
+
+class LastTokenOutput(HeadOutput):
+    """A classifier that reads an encoder-decoder's last end-of-text, or a decoder's last token that is no pad.
+
+    In a batch transformers finds it only if each row has as many end-of-texts, or is padded as the configuration says.
+    """
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor, token_type_ids: torch.Tensor) -> Any:
+        model, options = self.model, self._options(token_type_ids) | {"use_cache": False}
+        if model.config.is_encoder_decoder:
+            head, readable = model.classification_head, attention_mask * (input_ids == model.config.eos_token_id).long()
+            if hasattr(model, "_shift_right"):  # T5 leaves this to its classifier
+                options["decoder_input_ids"] = model._shift_right(input_ids)
+        else:
+            head, pad_id = model.score, _own_pad_id(model)
+            readable = attention_mask if pad_id is None else attention_mask * (input_ids != pad_id).long()
+        hidden = model.base_model(input_ids=input_ids, attention_mask=attention_mask, **options).last_hidden_state
+        texts, tokens = (torch.arange(size, device=hidden.device) for size in input_ids.shape)
+        last = (tokens * readable).max(dim=1).values
+        return head(hidden.flatten(0, 1).index_select(0, texts * input_ids.shape[1] + last))
+
+
+def head_output(model: Any, spec: ModelSpec) -> HeadOutput:
+    """For batches that are padded on the right, with the spec's id."""
+    if model.config.is_encoder_decoder:
+        misreads = hasattr(model, "classification_head")
+    else:
+        misreads = hasattr(model, "score") and _own_pad_id(model) != spec.pad_id
+    return (LastTokenOutput if misreads and spec.head is Head.SEQUENCE else HeadOutput)(model, spec)
+
+
+def _own_pad_id(model: Any) -> int | None:
+    return getattr(model.config.get_text_config(), "pad_token_id", None)
+
 
 def open_eager(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:
-    return TorchEngine(HeadOutput(load_archived(path.parent, spec.head), spec), spec, hardware)
+    return TorchEngine(head_output(load_archived(path.parent, spec.head), spec), spec, hardware)
 
 
 def open_traced(path: Path, spec: ModelSpec, hardware: Hardware) -> Engine:

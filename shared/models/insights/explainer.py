@@ -6,7 +6,6 @@ no forward pass is repeated, and steps can be added where they are needed.
 """
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -46,7 +45,8 @@ class Explainer:
         speed_up_gradients(model)
         self._pad_id = pad_id
         self._uses_segments = uses_segments
-        self._embeddings = layers.embedding_layer(model)
+        if getattr(model.config, "pad_token_id", None) is None and hasattr(model, "score"):
+            model.config.pad_token_id = -1  # nothing is padded here, but without one a decoder refuses a batch
         self._tail = layers.last_layer_tail(model)
 
     def explain(
@@ -105,17 +105,13 @@ class Explainer:
         return captum_sequence_forward(ids, torch.ones_like(ids), position, self._model, **more)
 
     def _embed(self, ids: Tensor, segments: Tensor) -> Tensor:
-        embedded = layers.output_of(self._embeddings, lambda: self._forward(ids, segments))
-        if not isinstance(embedded, Tensor) or embedded.ndim != 3 or len(embedded) != 1:
-            raise layers.no_embedding_layer(self._model)
-        return embedded
+        return layers.embed(self._model, ids, lambda: self._forward(ids, segments))
 
     def _logit(
         self, embedded: Tensor, *, ids: Tensor, segments: Tensor, output: str, target: int, at: int | None
     ) -> Tensor:
         """The target's logit for each row of embeddings."""
-        with ExitStack() as hooks:
-            hooks.enter_context(self._embeddings.register_forward_hook(lambda *_: embedded))
+        with layers.embedded_as(self._model, embedded) as hooks:
             if self._tail is not None:
                 # A classifier reads the first token. An answer's logit reads its own, which is
                 # then the only one left.

@@ -1,10 +1,11 @@
 """The two places where an insight reaches into a transformers model."""
 
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from ...errors import InvalidField
@@ -20,9 +21,10 @@ def embedding_layer(model: Any) -> nn.Module:
 
     The whole layer matters on RoBERTa, whose position ids change when tokens become padding.
     """
-    layer = getattr(model.base_model, "embeddings", None)
-    if isinstance(layer, nn.Module):
-        return layer
+    for path in ("embeddings", "encoder.embed_tokens"):
+        with suppress(AttributeError):
+            layer: nn.Module = model.base_model.get_submodule(path)
+            return layer
     try:
         table: nn.Module = model.get_input_embeddings()
     except NotImplementedError:
@@ -30,10 +32,45 @@ def embedding_layer(model: Any) -> nn.Module:
     return table
 
 
+def embed(model: Any, ids: Tensor, forward: Callable[[], object]) -> Tensor:
+    """``[1, tokens, width]``, for one row of `ids`, which `forward` runs the model on.
+
+    An encoder-decoder reads each token twice, so there a token's two vectors lie end to end.
+    """
+    embedded = output_of(embedding_layer(model), forward)
+    if not isinstance(embedded, Tensor) or embedded.ndim != 3 or len(embedded) != 1:
+        raise no_embedding_layer(model)
+    if (second := _decoder_table(model)) is None:
+        return embedded
+    if embedded.shape[:2] != ids.shape:
+        raise no_embedding_layer(model)
+    return torch.cat([embedded, second(ids).detach()], dim=2)
+
+
+def embedded_as(model: Any, embedded: Tensor) -> ExitStack:
+    """While this is open the model reads `embedded`, which has rows such as `embed` gives, whatever its ids."""
+    hooks, own = ExitStack(), embedded
+    if (second := _decoder_table(model)) is not None:
+        own, late = embedded.split([embedded.shape[2] - second.embedding_dim, second.embedding_dim], dim=2)
+        # The decoder reads a start token, and then the text, one step late.
+        hooks.push(second.register_forward_hook(lambda _, __, usual: torch.cat([usual[:, :1], late[:, :-1]], dim=1)))
+    hooks.push(embedding_layer(model).register_forward_hook(lambda *_: own))
+    return hooks
+
+
+def _decoder_table(model: Any) -> Any:
+    if not model.config.is_encoder_decoder:
+        return None
+    try:
+        return model.base_model.get_submodule("decoder.embed_tokens")
+    except AttributeError:
+        raise no_embedding_layer(model) from None
+
+
 def no_embedding_layer(model: Any) -> InvalidField:
     return InvalidField(
         f"'insight' is not available for this round: its model ({type(model).__name__}) has no embedding "
-        "layer that gives one vector per token. Leave 'insight' out, or serve an encoder such as BERT."
+        "layer that gives one vector per token. Send 'method': 'occlusion'."
     )
 
 

@@ -29,7 +29,7 @@ def occlude(
     `words` has the positions of each word's tokens.
     With too many words, half of the steps leave out runs of them, and the rest halve the runs that matter most.
     """
-    steps = steps or max(DEFAULT_TOKENS // len(tokens), _FEWEST_STEPS)
+    steps = steps or max(DEFAULT_TOKENS // (len(tokens) or 1), _FEWEST_STEPS)
 
     def without(stretches: Sequence[range]) -> Doubles:
         gone = [set(chain.from_iterable(words[at] for at in each)) for each in stretches]

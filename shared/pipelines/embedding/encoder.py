@@ -81,7 +81,7 @@ class SentenceEncoder:
         if self.stack.include_prompt or not prompt:
             return 0
         (tokens,) = self.model.tokenizer.encode_all(self.prepare([""], prompt))
-        return len(tokens) - (tokens.sources[-1] is None)
+        return len(tokens) - (tokens.sources[-1:] == [None])
 
     def embed(self, inputs: Sequence[Tokens], unpooled: Sequence[int]) -> Floats:
         """``[inputs, width]``, for at least one input."""

@@ -24,6 +24,8 @@ POOLINGS: dict[PoolingMode, Callable[[Floats, int], Floats]] = {
 
 def pool(hidden: Floats, modes: list[PoolingMode], skip: int) -> Floats:
     """The modes' results end to end. The first `skip` tokens are left out, but never the last one."""
+    if not len(hidden):  # an empty text, where the tokenizer adds no special token
+        return np.zeros(len(modes) * hidden.shape[1], np.float32)
     start = min(skip, len(hidden) - 1)
     return np.concatenate([POOLINGS[mode](hidden[start:], start) for mode in modes])
 

@@ -126,6 +126,12 @@ def check_format(values: Mapping[str, Any], newest: int) -> None:
         raise ConfigError(f"it has format {found} and this roundserve reads up to {newest}; upgrade roundserve")
 
 
+def read_stored(cls: type[T], values: Mapping[str, Any], newest: int) -> T:
+    """What a build wrote from `cls`."""
+    check_format(values, newest)
+    return read(cls, values)
+
+
 def whole_number(text: str, name: str, least: float = 1, most: float = math.inf) -> int:
     """The value of a variable, a flag or a property."""
     if not (text.strip().isdecimal() and len(text) < 19 and least <= int(text) <= most):

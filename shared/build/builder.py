@@ -76,7 +76,7 @@ class Builder:
         if check := options.get("check"):
             check(spec.labels)
         export = Export(loaded.model, spec, self.directory / part, self._hardware, self._keep_pretrained)
-        model = convert(loaded, export, precision, samples, config)
+        model = convert(loaded, export, precision, samples, config, ranks=options.get("ranks", False))
         self.models[part] = model.spec
         return model
 

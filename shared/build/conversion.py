@@ -18,7 +18,13 @@ _CALIBRATION_SAMPLES = 128
 
 
 def convert(
-    source: LoadedModel, export: Export, precision: str, samples: list[list[str]], config: RoundConfig
+    source: LoadedModel,
+    export: Export,
+    precision: str,
+    samples: list[list[str]],
+    config: RoundConfig,
+    *,
+    ranks: bool = False,
 ) -> Model:
     """A lower precision is calibrated on `samples`, and must agree with fp32 on them."""
     spec, directory = export.spec, export.directory
@@ -31,7 +37,7 @@ def convert(
     check_tokens(model.tokenizer, source.tokenizer, made_up, spec.source)
     say(f"{source.prove(model, made_up, export.hardware)}, up to {spec.max_length} tokens")
     if precision != spec.precision:
-        model = _rounded(model, replace(export, spec=replace(spec, precision=precision)), samples, config)
+        model = _rounded(model, replace(export, spec=replace(spec, precision=precision)), samples, config, ranks)
     model.store_probes(made_up[:_PROBES])
     store_once(directory, spec.engine, keep_pretrained=export.keep_pretrained)
     if export.keep_pretrained or model.engine.exact:  # a graph may have changed since the proof
@@ -39,7 +45,7 @@ def convert(
     return model
 
 
-def _rounded(exact: Model, export: Export, samples: list[list[str]], config: RoundConfig) -> Model:
+def _rounded(exact: Model, export: Export, samples: list[list[str]], config: RoundConfig, ranks: bool) -> Model:
     spec, inputs = export.spec, [tokens for tokens in exact.tokenizer.encode_all(samples) if tokens]
     with working(f"Rounding to {spec.precision}, and comparing with fp32 on {len(inputs)} samples"):
         expected = exact.run(inputs)
@@ -51,5 +57,5 @@ def _rounded(exact: Model, export: Export, samples: list[list[str]], config: Rou
         model.spec = replace(spec, margin=margin)
         say(f"A text within {margin:g} logits of another decision runs again in fp32")
         spec, least = replace(spec, precision="int8"), least or 0  # a worse int8 only widens the margin
-    say(check_drift(expected, found, spec, least))
+    say(check_drift(expected, found, replace(spec, regression=True) if ranks else spec, least))
     return model

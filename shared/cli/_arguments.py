@@ -3,12 +3,13 @@
 import os
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..client import base_url
-from ..errors import ConfigError
+from ..errors import ConfigError, DataError
 from ..project.address import Address
 from ..project.project import Project
 from ..project.store import Home, Store
@@ -80,6 +81,9 @@ def request_of(arguments: Namespace) -> str | dict[str, Any]:
         text: str = sys.stdin.buffer.read().decode("utf-8-sig") if arguments.text == "-" else arguments.text
     except UnicodeDecodeError as error:
         raise ConfigError(f"standard input is not UTF-8 (byte {error.start}); convert it, as with iconv") from None
+    if fields_of(arguments) and not (arguments.url or arguments.store):
+        with suppress(ConfigError):  # a server's round need not be one of a project here
+            check_labels(arguments, arguments.round, Project.find().round(arguments.round).config().mode)
     if arguments.document:
         return {"query": text, "documents": arguments.document, **fields_of(arguments)}
     fields = fields_of(arguments) | ({} if arguments.context is None else {"context": arguments.context})
@@ -98,6 +102,13 @@ def fields_of(arguments: Namespace) -> dict[str, Any]:
     given = {"candidate_labels": arguments.labels, "hypothesis_template": arguments.template}
     given["multi_label"] = arguments.multi_label
     return {name: value for name, value in given.items() if value is not None}
+
+
+def check_labels(arguments: Namespace, round_name: str, mode: str) -> None:
+    from ..pipelines import mode_named  # slow to import, and seldom needed
+
+    if fields_of(arguments).keys() - mode_named(mode).request_fields:
+        raise DataError(f"--labels, --template and --multi-label are for zero_shot, and {round_name} does {mode}")
 
 
 def names_in(text: str) -> list[str]:

@@ -14,12 +14,11 @@ from ..build.rounds import build_selection
 from ..errors import DataError
 from ..evaluate.inputs import open_table, scorer_for
 from ..local.service import open_service
-from ..pipelines import mode_named
 from ..pipelines.scorer import Columns, Scorer
 from ..project.project import Project
 from ..tables.table import READERS, Table, rereadable
 from ..terminal import printable, say
-from ._arguments import add_labels, fields_of
+from ._arguments import add_labels, check_labels
 
 
 def add_table(parser: ArgumentParser) -> None:
@@ -40,8 +39,7 @@ def opened_table(arguments: Namespace, names: Sequence[str]) -> Iterator[tuple[T
     modes = list(dict.fromkeys(project.round(name).config().mode for name in names))
     if len(modes) > 1:
         raise DataError(f"{' and '.join(names)} do different tasks: {' and '.join(modes)}")
-    if fields_of(arguments).keys() - mode_named(modes[0]).request_fields:
-        raise DataError(f"--labels, --template and --multi-label are for zero_shot, and {names[0]} does {modes[0]}")
+    check_labels(arguments, names[0], modes[0])
     flags = Columns(arguments.text_column, arguments.context_column, arguments.label_column)
     name = "standard input" if arguments.file == "-" else arguments.file
     with rereadable(arguments.file) as path:

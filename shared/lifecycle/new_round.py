@@ -14,7 +14,7 @@ from ..errors import ArchiveError, BuildError, ConfigError
 from ..files import read_json_object, write_json
 from ..models.engines import engines_with
 from ..models.families import token_limit
-from ..pipelines import mode_named
+from ..pipelines import MODES, mode_named
 from ..pipelines.sequence_classification.labels import Labels
 from ..project.address import Address
 from ..project.lock import LOCK_FILE
@@ -166,7 +166,10 @@ def _mode_for(model: SavedModel, old: str | None, changes: Changes) -> str:
     if old:
         raise ConfigError(f"{described} and this task's mode is {old}; start another task, or pass --mode")
     if not model.modes:
-        raise ConfigError(f"{described}, which fits no mode. Fine-tune it first, or pass --mode.")
+        with_flag = [f"--mode {each}" for each in MODES if model.architecture.endswith(mode_named(each).architecture)]
+        raise ConfigError(
+            f"{described}, which fits no mode. Fine-tune it first, or pass {' or '.join(with_flag) or '--mode'}."
+        )
     mode = next((each for each in model.modes if changes.documents or not mode_named(each).read_documents), None)
     mode = mode or model.modes[0]
     if others := [each for each in model.modes if each != mode]:

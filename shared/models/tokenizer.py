@@ -61,6 +61,11 @@ class Tokenizer:
         unknown = (number for number, token in added.items() if _UNKNOWN.fullmatch(token.content))
         self.unknown_id: int | None = next(unknown, None)
 
+    def lower_case(self) -> None:
+        """From now on, as sentence-transformers does for a model saved with ``do_lower_case``. Offsets stay true."""
+        steps = [tokenizers.normalizers.Lowercase(), self._backend.normalizer]
+        self._backend.normalizer = tokenizers.normalizers.Sequence([each for each in steps if each is not None])
+
     def name_of(self, number: int) -> str:
         """Empty for a row of the model's vocabulary that no token has."""
         return self._backend.id_to_token(number) or ""

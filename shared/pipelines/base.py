@@ -64,6 +64,8 @@ class ModelOptions(TypedDict, total=False):
     precision: str | None
     max_length: int | None
     pairs: bool
+    ranks: bool
+    """For a model whose one output orders its inputs, and decides nothing about any one of them."""
     hypotheses: Sequence[str]
     """For a model that reads each text beside one of these, and is to be calibrated so."""
     check: Callable[[list[str]], object]

@@ -1,7 +1,8 @@
 """The small files of a folder that sentence-transformers saved, for a model of any kind. Only the build reads them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from ..errors import BuildError
 from ..files import read_json_object
-from ..models.families import token_limit
+from ..models.families import LONGEST_DEFAULT, token_limit
 from ..schema import suggestion
 
 _PACKAGE = "sentence_transformers."
@@ -53,7 +54,12 @@ class SavedFolder:
         """None leaves it to the tokenizer, where new saves keep it."""
         stated: int | None = self.transformer.get("max_seq_length")
         # Some saves state the size of the table of positions.
-        return stated and min(stated, token_limit(settings_in(self.encoder / "config.json")) or stated)
+        length = stated and min(stated, token_limit(settings_in(self.encoder / "config.json")) or stated)
+        return length if length and length <= LONGEST_DEFAULT else None
+
+    @property
+    def lower_case(self) -> bool:
+        return bool(self.transformer.get("do_lower_case"))
 
     def require_plain_transformer(self, **more: str) -> None:
         require(self.transformer, _PLAIN_TRANSFORMER | more, "Transformer")
@@ -69,6 +75,15 @@ class SavedFolder:
             advice = suggestion(default, known) if known else "add it to 'prompts'"
             raise BuildError(f"'default_prompt_name' is {default!r}, which is not a prompt that it has; {advice}")
         return known, default
+
+
+@contextmanager
+def reading(source: str) -> Iterator[None]:
+    """Puts the model's name before the cause of a refusal."""
+    try:
+        yield
+    except BuildError as error:
+        raise BuildError(f"{source} cannot be built: {error}") from None
 
 
 def settings_in(path: Path | None) -> dict[str, Any]:

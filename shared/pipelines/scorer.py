@@ -1,9 +1,11 @@
 """The contract of a scorer: all that `score` and `compare` need to know about one kind of task."""
 
+import ast
 import json
 import math
 import re
 import unicodedata
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +16,9 @@ from ..archive.record import Interface
 from ..errors import DataError
 from .activations import Doubles
 from .metrics import Metrics, Outcome, correlations
+
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d[\d.e+-]*"""
+_WITHOUT_COMMAS = re.compile(rf"\[\s*(?:(?:{_ITEM})\s+)*(?:{_ITEM})\s*\]")
 
 
 class TextColumns(NamedTuple):
@@ -99,6 +104,10 @@ class Scorer(ABC):
     def request(self, texts: list[str]) -> Any:
         """The body that a client would send for one row."""
 
+    def request_for(self, texts: list[str], cells: Mapping[str, Any]) -> Any:
+        """To override where a request takes more of the row than its texts."""
+        return self.request(texts)
+
     @abstractmethod
     def read(self, reply: Any) -> Prediction: ...
 
@@ -166,10 +175,16 @@ def as_text(value: Any) -> str:
 
 
 def unpacked(label: Any) -> Any:
-    """A list or object that a CSV cell holds as JSON; anything else as it is."""
-    if isinstance(label, str) and label.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(label)
+    """A list or object that a CSV cell holds, as JSON or as Python or numpy prints it; anything else as it is."""
+    if not (isinstance(label, str) and (text := label.strip()).startswith(("[", "{"))):
+        return label
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    if _WITHOUT_COMMAS.fullmatch(text):  # Python would join its strings into one
+        text = f"[{','.join(re.findall(_ITEM, text))}]"
+    unreadable = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+    with suppress(*unreadable), warnings.catch_warnings(action="ignore"):
+        return json.loads(json.dumps(ast.literal_eval(text)))
     return label
 
 

@@ -38,7 +38,8 @@ def find_texts(table: Table, shapes: Sequence[TextColumns], flags: Columns | Non
     context = named(table, flags.context, "--context-column") if flags and flags.context else None
     usual = next((shape for shape in shapes if not shape.context), shapes[0])
     if text and (context or not usual.context):
-        return Columns(text, context, lists=usual.lists)
+        known = [shape for shape in shapes if text in _matching(table, shape.text)]
+        return Columns(text, context, lists=any(shape.lists for shape in known or shapes))
     for shape in shapes:
         texts = [text] if text else _matching(table, shape.text, but=context)
         contexts = [context] if context else _matching(table, shape.context, but=text)

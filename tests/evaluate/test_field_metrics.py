@@ -10,6 +10,7 @@ from sentence_transformers import CrossEncoder, SparseEncoder
 from sklearn.metrics import accuracy_score, f1_score, ndcg_score
 
 from shared.build.samples import read_samples
+from shared.pipelines.scorer import unpacked
 from tests.support.projects import add_round
 
 from .conftest import NLI, TEXTS, write_csv, write_jsonl
@@ -32,11 +33,12 @@ def more(rounds, checkpoint):
         "rerank/r1": (checkpoint(labels=("score",)), "rerank"),
         "rerank/r2": (checkpoint(labels=("score",), seed=1), "rerank"),
         "topics/r1": (checkpoint(labels=NLI), "zero_shot"),
+        "topics/r2": (checkpoint(labels=NLI), "zero_shot"),
         "ner/r1": (checkpoint("bert", "token", TAGS), "token_classification"),
         "sparse/r1": (checkpoint("bert", "masked"), "sparse_embedding"),
     }
     for name, (model, mode) in found.items():
-        add_round(rounds, name, model, mode=mode)
+        add_round(rounds, name, model, mode=mode, **({"candidate_labels": ["tea"]} if name == "topics/r2" else {}))
     return {name: str(model) for name, (model, _) in found.items()}
 
 
@@ -73,6 +75,30 @@ def test_rankings(scored, roundserve, more, tmp_path):
         assert (each["before"], each["after"]) == pytest.approx((before[name], after[name]), abs=1e-5)
 
 
+def test_relevant_and_other_documents_in_two_columns(scored, more, tmp_path):
+    encoder = CrossEncoder(more["rerank/r1"], device="cpu")
+    scores = [encoder.predict([(row["query"], each) for each in row["documents"]]) for row in QUERIES]
+    rows = [
+        {"query": row["query"], "positive": row["documents"][0], "negative": row["documents"][1:]} for row in QUERIES
+    ]
+    expected = ndcg_score([[1] + [0] * 12] * len(rows), scores, k=10)
+    for path in (write_jsonl(tmp_path / "rows.jsonl", rows), write_csv(tmp_path / "rows.csv", rows)):
+        assert scored("rerank/r1", path)[1]["ndcg@10"] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("value", [["it's", 'a "b"', "c, d", "\\"], ["one"], [3, 0, -7], [0.5, 1e-9], ["word"] * 40])
+def test_a_cell_holds_a_list_as_json_or_as_pandas_writes_it(value):
+    for cell in (json.dumps(value), str(value), str(np.array(value))):
+        assert unpacked(cell) == value
+
+
+@pytest.mark.parametrize(
+    "cell", ["[sic] he said", "[a b]", str(np.arange(2000)), "{1, 2}", "[...]", "[" * 5000, "[b'a']"]
+)
+def test_any_other_cell_stays_text(cell):
+    assert unpacked(cell) == cell
+
+
 def test_a_file_of_rankings_calibrates_on_each_pair(tmp_path):
     samples = read_samples(write_jsonl(tmp_path / "rows.jsonl", QUERIES), pairs=True)
     assert samples == [[row["query"], each] for row in QUERIES for each in row["documents"]]
@@ -104,7 +130,13 @@ def test_zero_shot_takes_its_labels_from_the_file_or_a_flag(scored, roundserve, 
     ):
         assert [row[f"prob_{label}"] for label in each["labels"]] == pytest.approx(each["scores"], abs=1e-5)
     assert "--labels A,B" in roundserve("score", "topics/r1", path, "--label-column=", status=1).err
-    assert "are for zero_shot" in roundserve("score", "ner/r1", path, "--labels", "a,b", status=1).err
+    for command in (["score", "ner/r1", path], ["predict", "ner/r1", "A text"]):
+        assert "are for zero_shot" in roundserve(*command, "--labels", "a,b", status=1).err
+    assert "must have {}" in roundserve("score", "topics/r1", path, "--template", "It is.", status=1).err
+    assert "cannot be told apart" in roundserve("score", "topics/r1", path, "--labels", "US,us", status=1).err
+    assert "twice" in roundserve("new-round", "topics", "--labels", "tea,tea", status=1).err
+    compared = roundserve("compare", "topics/r1", "topics/r2", path, "--labels", ",".join(LABELS), "--json")
+    assert json.loads(compared.out)["metrics"]["accuracy"]["after"] == pytest.approx(expected["accuracy"])
 
 
 def test_span_f1_from_spans_or_from_tags(scored, more, tmp_path):
@@ -129,9 +161,22 @@ def test_span_f1_from_spans_or_from_tags(scored, more, tmp_path):
         "recall": right / len(true),
         "f1": 2 * right / (len(true) + len(predicted)),
     }
-    for rows in (spans, tagged):
-        metrics = scored("ner/r1", write_jsonl(tmp_path / "rows.jsonl", rows))[1]
+    printed = [{"pieces": np.array(row["tokens"]), "tags": row["ner_tags"]} for row in tagged]
+    for path, *flags in (
+        [write_jsonl(tmp_path / "spans.jsonl", spans)],
+        [write_jsonl(tmp_path / "tags.jsonl", tagged), "--text-column", "tokens"],
+        [write_csv(tmp_path / "both.csv", [{"text": "Not these words."} | row for row in tagged])],
+        [write_csv(tmp_path / "numpy.csv", printed), "--text-column", "pieces"],
+    ):
+        metrics = scored("ner/r1", path, *flags)[1]
         assert {name: metrics[name] for name in expected} == pytest.approx(expected)
+
+
+def test_tags_line_up_with_listed_words_and_need_names(scored, tmp_path):
+    rows = [{"tokens": ["New York", "soup"], "tags": tags} for tags in (["B-DATE", "O"], [3, 0])]
+    (named, numbered), _ = scored("ner/r1", write_jsonl(tmp_path / "rows.jsonl", rows))
+    assert named["missed_entities"] == 1
+    assert "what its numbers mean" in numbered["error"]
 
 
 def test_sparse_similarity(scored, roundserve, more, tmp_path):

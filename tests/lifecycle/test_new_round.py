@@ -96,7 +96,7 @@ def test_the_other_modes_that_fit_are_named(project, run, tmp_path, architecture
 
 def test_a_masked_language_model_is_sparse_only_if_saved_so(project, run, tmp_path):
     model = saved(tmp_path / "model", "BertForMaskedLM")
-    assert "fits no mode" in run(project, "new-round", "terms", "--model", model, status=1)
+    assert "pass --mode sparse_embedding" in run(project, "new-round", "terms", "--model", model, status=1)
     modules = [{"type": f"sentence_transformers.{kind}", "path": ""} for kind in ("MLMTransformer", "SpladePooling")]
     (tmp_path / "model/modules.json").write_text(json.dumps(modules))
     run(project, "new-round", "terms", "--model", model)

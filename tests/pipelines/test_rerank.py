@@ -80,6 +80,23 @@ def test_an_activation_in_the_configuration_is_kept(project, model, tmp_path, ke
     assert scores(ask(rerank_round(project, folder), BODY)) == pytest.approx(expected(folder), abs=1e-5)
 
 
+def test_a_model_saved_to_read_lower_case_does(project, checkpoint, tmp_path):
+    source, folder, documents = checkpoint("roberta", labels=("score",)), tmp_path / "saved", ["İt IS IN THE Shed"]
+    CrossEncoder(str(source)).save(str(folder))
+    settings = folder / "sentence_bert_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"do_lower_case": True}))
+    assert expected(folder, documents) != expected(source, documents)
+    service, body = rerank_round(project, folder), {"query": QUERY, "documents": documents}
+    assert scores(ask(service, body)) == pytest.approx(expected(folder, documents), abs=1e-5)
+    last = ask(service, body | {"insight": True})["spans"][-1]
+    assert documents[0][last["start"] : last["end"]] == "Shed"
+
+
+def test_rounding_is_gated_on_the_order_of_scores(project, model):
+    with pytest.raises(BuildError, match=r"correlation 0\.9"):
+        rerank_round(project, model, precision="int8", min_agreement=1)
+
+
 def test_what_a_cross_encoder_saves_today_is_kept(project, checkpoint, tmp_path):
     options = {"activation_fn": torch.nn.Identity(), "prompts": {"ask": "who: "}, "default_prompt_name": "ask"}
     CrossEncoder(str(checkpoint("roberta", labels=("score",))), max_length=40, **options).save(str(tmp_path / "saved"))

@@ -63,6 +63,12 @@ def test_entities_are_the_pipelines(rounds, family, strategy):
     assert any(reply)
 
 
+def test_the_round_names_tags_that_the_checkpoint_only_numbers(project, checkpoint):
+    numbered = checkpoint("bert", "token", tuple(f"LABEL_{at}" for at in range(len(TAGS))))
+    service = open_round(add_round(project, "ner/r1", numbered, mode="token_classification", labels=TAGS))
+    assert list(map(from_bulk, ask(service, {"inputs": TEXTS}))) == theirs(checkpoint("bert", "token", TAGS), TEXTS)
+
+
 def test_one_text_is_signed_and_each_entity_is_its_slice(rounds):
     service, model = rounds()
     for text, expected in zip(TEXTS, theirs(model, TEXTS), strict=True):
@@ -121,6 +127,7 @@ def test_every_scheme_gives_the_same_runs(tags):
         ({"text": " "}, 422, "empty"),
         ({"text": "a", "parameters": {"aggregation_strategy": "max"}}, 422, "parameters"),
         ({"inputs": "a", "parameters": {"aggregation_strategy": "none"}}, 422, "aggregation_strategy"),
+        ({"inputs": "a", "aggregation_strategy": "max"}, 422, 'goes in "parameters"'),
         ({"inputs": "a", "parameters": {"ignore_labels": "O"}}, 422, "ignore_labels"),
         ({"inputs": ["a " * 40_000] * 3}, 413, "tokens"),
         ({"text": "tea", "insight": True, "target": 3}, 422, "from 0 to 2"),

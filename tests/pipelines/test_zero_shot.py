@@ -6,7 +6,7 @@ import transformers
 from captum.attr import LayerIntegratedGradients
 
 from shared import VerificationError, verify
-from shared.errors import BuildError
+from shared.errors import BuildError, ConfigError
 from tests.support.checkpoints import SENTENCES, WORDS, Reference
 from tests.support.projects import add_round, ask, open_round
 
@@ -146,7 +146,7 @@ def test_int8_checked_decides_as_fp32_does(project, service, model):
 def test_a_model_must_say_which_output_is_entailment(project, checkpoint):
     with pytest.raises(BuildError, match="name it in 'entailment_label'"):
         zero_shot_round(project, checkpoint())
-    with pytest.raises(BuildError, match="hypothesis_template"):
+    with pytest.raises(ConfigError, match="hypothesis_template"):
         zero_shot_round(project, checkpoint(), hypothesis_template="It is.")
     reply = ask(zero_shot_round(project, checkpoint(), entailment_label="POSITIVE"), BODY | {"candidate_labels": "cat"})
     assert reply["prob"] == pytest.approx(

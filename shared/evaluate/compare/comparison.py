@@ -119,7 +119,8 @@ class Comparison:
         slice_column: str | None,
         examples: int,
     ) -> None:
-        _require_alike(baseline.record, candidate.record)
+        if "candidate_labels" not in scorer.fields:  # otherwise both rounds are asked about those
+            _require_alike(baseline.record, candidate.record)
         self.sides = Side(baseline), Side(candidate)
         self.scorer, self.slice_column = scorer, slice_column
         self.whole = Group()

@@ -65,7 +65,7 @@ class Findings:
         if not self.differences:
             return "No row has a label, so this shows how far the rounds differ, but not which is right."
         main = self.differences[0]
-        name = main.metric[0].upper() + main.metric[1:]
+        name = main.metric[0].upper() + main.metric[1:] if main.metric[:2].islower() else main.metric  # as in nDCG
         if math.isnan(main.change):
             return f"{name} is undefined, because the labels or the predictions never vary."
         if main.low == main.high == main.change == 0:

@@ -51,7 +51,7 @@ def run(service: RoundService, scorer: Scorer, rows: Sequence[Row]) -> list[Resu
     jobs = {}
     for index, row in enumerate(rows):
         try:
-            jobs[index] = service.parse(scorer.request(texts_in(row, scorer.columns)), Route())
+            jobs[index] = service.parse(scorer.request_for(texts_in(row, scorer.columns), row.cells), Route())
         except (DataError, RequestError) as error:
             results[index] = Result(error=str(error))
     try:

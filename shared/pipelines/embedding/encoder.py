@@ -1,7 +1,6 @@
 """One embedding model of an archive, built and run. Any pipeline may keep one in a part of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -14,20 +13,14 @@ from ...models.engines.batching import plan
 from ...models.model import Model
 from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
-from ...schema import suggestion
 from ..base import Builder, ModelOptions
+from ..saved_folder import Prompts, reading
 from .pooling import pool
 from .saved import read_saved
 from .stack import Stack
 
 _TOKENS_AT_ONCE = 16_384
 """Token vectors are pooled after this many, which bounds the memory that they take."""
-
-
-@dataclass(frozen=True)
-class Prompts:
-    prompts: dict[str, str] | None = None
-    default_prompt_name: str | None = None
 
 
 class SentenceEncoder:
@@ -41,20 +34,13 @@ class SentenceEncoder:
     def build(cls, builder: Builder, source: str, given: Prompts, **options: Unpack[ModelOptions]) -> Self:
         """Prompts and a length that are given override those that the model was saved with."""
         folder = builder.fetch(source)
-        try:
-            saved = read_saved(folder)
-        except BuildError as error:
-            raise BuildError(f"{source} cannot be built: {error}") from None
-        known = {**saved.stack.prompts, **(given.prompts or {})}
-        default = given.default_prompt_name or saved.stack.default_prompt_name
-        if default is not None and default not in known:
-            advice = suggestion(default, known) if known else "add it to 'prompts'"
-            raise BuildError(f"'default_prompt_name' is {default!r}, which is not a prompt of {source}; {advice}")
+        with reading(source):
+            saved = read_saved(folder, given)
         options["max_length"] = options.get("max_length") or saved.max_length
         encoder = source if saved.encoder == folder else str(saved.encoder)
         model = builder.add_model(encoder, saved.stack.head, **options)
         directory = builder.directory / options.get("part", MAIN_PART)
-        replace(saved.stack, prompts=known, default_prompt_name=default).save(directory, saved.weights)
+        saved.stack.save(directory, saved.weights)
         try:
             return cls(model, directory)
         except (ValueError, KeyError) as error:

@@ -9,7 +9,8 @@ import numpy as np
 from ... import fields
 from ...models.tokens import Floats
 from ..base import Builder, Job, Pipeline, Reply, Round
-from .encoder import Prompts, SentenceEncoder
+from ..saved_folder import Prompts
+from .encoder import SentenceEncoder
 from .pooling import normalize
 
 

@@ -1,6 +1,5 @@
 """Reads a folder that sentence-transformers saved, in any of its layouts. Only the build uses this."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +10,10 @@ import numpy as np
 from ...errors import BuildError
 from ...files import read_json_object
 from ...models.engines.dense import ACTIVATIONS
-from ...models.families import LONGEST_DEFAULT, token_limit
+from ..saved_folder import Prompts, SavedFolder, require, settings_in
 from .pooling import POOLINGS, PoolingMode
 from .stack import Layer, Stack, Weights
 
-_PACKAGE = "sentence_transformers."
 _STATIC = "StaticEmbedding"
 TABLE_NAMES = ("embedding.weight", "embeddings")
 """Of a static model's table, as sentence-transformers saves it and as model2vec does."""
@@ -27,16 +25,6 @@ _POOLING_FLAGS: dict[str, PoolingMode] = {
     "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
-}
-# Any other value would change the embedding in a way that is not reproduced here.
-_PLAIN_TRANSFORMER: dict[str, Any] = {
-    "transformer_task": "feature-extraction",
-    "module_output_name": "token_embeddings",
-    "processing_kwargs": {},
-    "query_length": None,
-    "document_length": None,
-    "query_expansion": None,
-    "tokenizer_name_or_path": None,
 }
 _PLAIN_LAYER = {"module_input_name": "sentence_embedding", "module_output_name": "sentence_embedding"}
 
@@ -51,29 +39,32 @@ class Saved:
     """None leaves it to the tokenizer, where new saves keep it."""
 
 
-def read_saved(folder: Path) -> Saved:
-    if not (folder / "modules.json").is_file():
-        normalizes = not is_static(folder) or _settings(folder / "config.json").get("normalize", False)
+def read_saved(folder: Path, given: Prompts) -> Saved:
+    saved = SavedFolder(folder)
+    is_bare = not (folder / "modules.json").is_file()
+    if is_bare:
+        saved.model.clear()  # as sentence-transformers does
+    prompts, default = saved.prompts(given)
+    if is_bare:
+        normalizes = not is_static(folder) or settings_in(folder / "config.json").get("normalize", False)
         layers = [Layer("Normalize")] if normalizes else []
-        return Saved(Stack(pooling=["mean"], layers=layers), [{} for _ in layers], folder, None)
-    (first, encoder), *others = _modules(folder)
-    transformer = _settings(next(iter(sorted(encoder.glob("sentence_*_config.json"))), None))
-    _require(transformer, _PLAIN_TRANSFORMER, "Transformer")
-    if "message" in transformer.get("modality_config", {}):
-        raise BuildError("its Transformer module wraps texts in a chat template, which roundserve does not")
-    pooling = {} if first == _STATIC else read_json_object(others.pop(0)[1] / "config.json")
-    model = _settings(folder / "config_sentence_transformers.json")
+        stack = Stack(pooling=["mean"], layers=layers, prompts=prompts, default_prompt_name=default)
+        return Saved(stack, [{} for _ in layers], folder, None)
+    _check_kinds(saved.kinds)
+    saved.require_plain_transformer(transformer_task="feature-extraction", module_output_name="token_embeddings")
+    others = saved.modules[1:]
+    pooling = {} if saved.kinds[0] == _STATIC else read_json_object(others.pop(0)[1] / "config.json")
     after = [_read_layer(kind, path) for kind, path in others if kind != "Dropout"]
     stack = Stack(
         pooling=_pooling_modes(pooling),
         layers=[layer for layer, _ in after],
         include_prompt=bool(pooling.get("include_prompt", True)),
-        lower_case=bool(transformer.get("do_lower_case")),
-        prompts={name: prompt or "" for name, prompt in (model.get("prompts") or {}).items()},
-        default_prompt_name=model.get("default_prompt_name"),
-        truncate_dim=model.get("truncate_dim"),
+        lower_case=saved.lower_case,
+        prompts=prompts,
+        default_prompt_name=default,
+        truncate_dim=saved.model.get("truncate_dim"),
     )
-    return Saved(stack, [weights for _, weights in after], encoder, _max_length(transformer, encoder))
+    return Saved(stack, [weights for _, weights in after], saved.encoder, saved.max_length)
 
 
 def is_static(folder: Path) -> bool:
@@ -84,34 +75,18 @@ def is_static(folder: Path) -> bool:
         return not set(TABLE_NAMES).isdisjoint(weights.keys())
     for root in (folder, folder.parent):
         with suppress(OSError, BuildError):
-            return _modules(root)[0] == (_STATIC, folder)
+            if modules := SavedFolder(root).modules:
+                return modules[0] == (_STATIC, folder)
     return False
 
 
-def _modules(folder: Path) -> list[tuple[str, Path]]:
-    """Each module's class name and folder. The classes have moved between releases, so their path is ignored."""
-    try:
-        listed = [(each["type"], folder / each["path"]) for each in json.loads((folder / "modules.json").read_bytes())]
-        kinds = [name.rpartition(".")[2] if name.startswith(_PACKAGE) else name for name, _ in listed]
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise BuildError('its modules.json must be a JSON list of objects, each with "type" and "path"') from None
+def _check_kinds(kinds: list[str]) -> None:
     runs = f"roundserve runs Transformer and Pooling, or {_STATIC}, then any of {', '.join(_AFTER_POOLING)}"
     if unknown := [kind for kind in kinds if kind not in ("Transformer", "Pooling", _STATIC, *_AFTER_POOLING)]:
         raise BuildError(f"its stack has the module {', '.join(unknown)}; {runs}")
     start = [_STATIC] if _STATIC in kinds else ["Transformer", "Pooling"]
     if kinds[: len(start)] != start or not set(kinds[len(start) :]) <= set(_AFTER_POOLING):
         raise BuildError(f"its stack is {', '.join(kinds) or 'empty'}; {runs}")
-    return [(kind, path) for kind, (_, path) in zip(kinds, listed, strict=True)]
-
-
-def _settings(path: Path | None) -> dict[str, Any]:
-    return read_json_object(path) if path and path.is_file() else {}
-
-
-def _require(settings: dict[str, Any], plain: dict[str, Any], module: str) -> None:
-    for key, value in plain.items():
-        if settings.get(key) not in (None, value):
-            raise BuildError(f"its {module} module sets {key!r} to {settings[key]!r}, which roundserve does not run")
 
 
 def _pooling_modes(settings: dict[str, Any]) -> list[PoolingMode]:
@@ -123,16 +98,9 @@ def _pooling_modes(settings: dict[str, Any]) -> list[PoolingMode]:
     return modes
 
 
-def _max_length(transformer: dict[str, Any], encoder: Path) -> int | None:
-    stated: int | None = transformer.get("max_seq_length")
-    # Some saves state the size of the table of positions.
-    length = stated and min(stated, token_limit(_settings(encoder / "config.json")) or stated)
-    return length if length and length <= LONGEST_DEFAULT else None
-
-
 def _read_layer(kind: str, folder: Path) -> tuple[Layer, Weights]:
-    settings = _settings(folder / "config.json")
-    _require(settings, _PLAIN_LAYER, kind)
+    settings = settings_in(folder / "config.json")
+    require(settings, _PLAIN_LAYER, kind)
     if kind == "Normalize":
         return Layer("Normalize"), {}
     if kind == "LayerNorm":

@@ -70,9 +70,7 @@ class Stack:
     @classmethod
     def load(cls, directory: Path) -> tuple[Self, list[Weights]]:
         """The stack, and the weights of each of its layers."""
-        values = read_json_object(directory / _STACK_FILE)
-        schema.check_format(values, STACK_FORMAT)
-        stack = schema.read(cls, values)
+        stack = schema.read_stored(cls, read_json_object(directory / _STACK_FILE), STACK_FORMAT)
         weights: list[Weights] = []
         for index in range(len(stack.layers)):
             with np.load(directory / _weights_file(index)) as arrays:

@@ -14,7 +14,8 @@ from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, in_windows
 from ..base import Builder, Job, ModelOptions, Pipeline, Reply, Round, run_together
-from ..embedding.encoder import Prompts, SentenceEncoder
+from ..embedding.encoder import SentenceEncoder
+from ..saved_folder import Prompts
 from .clusters import Cluster, find_clusters
 from .devices import open_part, require_device
 from .documents import read_documents

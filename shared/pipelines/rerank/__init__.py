@@ -7,7 +7,7 @@ from .. import shapes
 from ..mode import Mode
 from ..sequence_classification import Bulk, LabelScore
 from .pipeline import Rerank
-from .scoring import QUERIES, scorer_for
+from .scoring import NEGATIVES, QUERIES, scorer_for
 
 
 class Query(shapes.InsightRequest):
@@ -41,10 +41,12 @@ class ExplainedResults(shapes.Insight, Results):
 
 def _show(reply: Mapping[str, Any]) -> list[str] | None:
     results = reply.get("results")
-    if not isinstance(results, list) or not all(isinstance(each, dict) and "index" in each for each in results):
+    if not isinstance(results, list) or not all(
+        isinstance(each, dict) and {"index", "score"} <= each.keys() for each in results
+    ):
         return None
     return [
-        f"{each['score']:8.4f}  document {each['index']}{', cut to fit the model' * each['truncated']}"
+        f"{each['score']:8.4f}  document {each['index']}{', cut to fit the model' * bool(each.get('truncated'))}"
         for each in results
     ]
 
@@ -56,7 +58,7 @@ MODE = Mode(
     insight=ExplainedResults,
     scorer=scorer_for,
     text_columns=QUERIES,
-    label_columns=("labels", "relevance", "relevances", "grades"),
+    label_columns=("labels", "relevance", "relevances", "grades", *NEGATIVES),
     show=_show,
     architecture="ForSequenceClassification",
     fits=lambda labels: len(labels) == 1,

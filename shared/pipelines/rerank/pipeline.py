@@ -18,7 +18,7 @@ from ..activations import unchanged
 from ..base import Builder, Job, Pipeline, Reply, Round, pieces_of, run_together
 from ..insight import InsightOptions
 from ..ranking import best_first, doubtful_ranks
-from ..saved_folder import SavedFolder
+from ..saved_folder import SavedFolder, reading
 from .saved import ACTIVATIONS, Reranker
 
 _QUERY, _DOCUMENT = 0, 1
@@ -69,18 +69,18 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
                 raise BuildError(f"a reranker has one output, its score, and {source} has {labels}; check 'mode'")
 
         folder = builder.fetch(source)
-        try:
+        with reading(source):
             saved = SavedFolder(folder)
             reranker = Reranker.of(saved, settings.function_to_apply)
-        except BuildError as error:
-            raise BuildError(f"{source} cannot be built: {error}") from None
         max_length = builder.config.max_length or saved.max_length
-        builder.add_model(source, Head.SEQUENCE, pairs=True, max_length=max_length, check=check)
+        builder.add_model(source, Head.SEQUENCE, pairs=True, ranks=True, max_length=max_length, check=check)
         reranker.save(builder.directory)
 
     def __init__(self, round: Round) -> None:
         super().__init__(round)
         self.model, self._saved = round.open_model(), Reranker.load(round.directory)
+        if self._saved.lower_case:
+            self.model.tokenizer.lower_case()
         if "tokens" not in (read_json_object(round.directory / CONFIG_FILE).get("limits") or {}):
             self.limits = replace(self.limits, tokens=_USUAL_TOKEN_LIMIT)
 

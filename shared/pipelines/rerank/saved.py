@@ -28,6 +28,7 @@ ACTIVATIONS: dict[str, Callable[[Floats], Doubles]] = {
 class Reranker:
     format: int = FORMAT
     activation: str
+    lower_case: bool
     prompt: str
     """Goes before the query."""
 
@@ -37,16 +38,15 @@ class Reranker:
             raise BuildError(f"its stack is {', '.join(saved.kinds)}; a reranker here is one sequence classifier")
         saved.require_plain_transformer(transformer_task="sequence-classification")
         prompts, default = saved.prompts(Prompts())
-        return cls(activation=activation or _saved_activation(saved), prompt=prompts[default] if default else "")
+        activation = activation or _saved_activation(saved)
+        return cls(activation=activation, lower_case=saved.lower_case, prompt=prompts[default] if default else "")
 
     def save(self, directory: Path) -> None:
         write_json(directory / _FILE, asdict(self))
 
     @classmethod
     def load(cls, directory: Path) -> Self:
-        values = read_json_object(directory / _FILE)
-        schema.check_format(values, FORMAT)
-        return schema.read(cls, values)
+        return schema.read_stored(cls, read_json_object(directory / _FILE), FORMAT)
 
 
 def _saved_activation(saved: SavedFolder) -> str:

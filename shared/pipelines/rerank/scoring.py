@@ -1,6 +1,7 @@
 """Scoring a reranker: nDCG and MRR where a row is a query with its documents, and correlation where it is one pair."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..scorer import (
     Scorer,
     TextColumns,
     Verdict,
+    as_text,
     bad_label,
     folded,
     number_in,
@@ -25,13 +27,16 @@ from ..scorer import (
 _QUERY = ("query", "question")
 _LISTS = ("documents", "passages", "docs", "texts", "candidates")
 _ONE = ("document", "passage", "doc", "text", "answer")
-QUERIES = (TextColumns(_LISTS, _QUERY, lists=True), TextColumns(_ONE, _QUERY))
+_POSITIVES, NEGATIVES = ("positive", "positives", "pos"), ("negative", "negatives", "neg")
+QUERIES = (TextColumns(_LISTS, _QUERY, lists=True), TextColumns(_ONE, _QUERY), TextColumns(_POSITIVES, _QUERY, True))
 _DEPTH = 10
 
 
 def scorer_for(file: LabelledFile) -> Scorer:
     """A column of another name is told by its labels."""
     name = folded(file.columns.text or "")
+    if name in _POSITIVES:
+        return Contrasts(file)
     is_pair = name in _ONE or (name not in _LISTS and any(number_in(label) is not None for label in file.labels))
     return Pairs(file) if is_pair else Rankings(file)
 
@@ -75,6 +80,25 @@ class Rankings(Scorer):
 
     def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
         return dict(zip([f"nDCG@{_DEPTH}", "MRR"], (counts @ outcomes / counts.sum()).tolist(), strict=True))
+
+
+class Contrasts(Rankings):
+    """A row has the relevant documents in one column and the others in a second, which is read as its label.
+
+    The others go first, so that a tie never counts in the model's favour.
+    """
+
+    def request_for(self, texts: list[str], cells: Mapping[str, Any]) -> Any:
+        return {"query": texts[0], "documents": [*_listed(super().label_in(cells)), *_listed(texts[1])]}
+
+    def label_in(self, cells: Mapping[str, Any]) -> Any:
+        others = _listed(super().label_in(cells))
+        return [0] * len(others) + [1] * len(_listed(cells[self.columns.text or ""])) if others else None
+
+
+def _listed(cell: Any) -> list[Any]:
+    """A text counts as a list of one."""
+    return [] if cell is None else listed if isinstance(listed := unpacked(cell), list) else [as_text(cell)]
 
 
 class Pairs(Graded):

@@ -45,4 +45,5 @@ class Labels:
         return index
 
     def _find(self, name: str) -> int | None:
-        return next((index for index, own in enumerate(self.names) if own.casefold() == name.casefold()), None)
+        alike = [index for index, own in enumerate(self.names) if own.casefold() == name.casefold()]
+        return self.names.index(name) if name in self.names else next(iter(alike), None)

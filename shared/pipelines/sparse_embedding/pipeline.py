@@ -6,21 +6,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers.normalizers import Lowercase
 
 from ... import fields
-from ...errors import BuildError, InvalidField, TooLarge
+from ...errors import InvalidField, TooLarge
 from ...models.engines.batching import plan
 from ...models.projection import Projection
 from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
 from ...schema import bounded
 from ..base import Builder, Job, Pipeline, Reply, Round
-from ..saved_folder import Prompts, SavedFolder
+from ..saved_folder import Prompts, SavedFolder, reading
 from .splade import Splade
 
 _OPTIONS = ("prompt_name", "max_active_dims")
 _TOKENS_AT_ONCE = 4096
+_COST_OF_A_TEXT = 16
+"""In tokens: however short it is, its terms are picked from the whole vocabulary and listed."""
 _MOST_TERMS = 1_000_000
 """In one reply. A trained model gives a text a few hundred, but any other gives most of its vocabulary."""
 
@@ -36,6 +37,10 @@ class SparseJob(Job):
     is_bulk: bool
     names_terms: bool
 
+    @property
+    def size(self) -> int:
+        return super().size + _COST_OF_A_TEXT * len(self.inputs)
+
 
 class SparseEmbedding(Pipeline[Settings, SparseJob]):
     settings_type = Settings
@@ -46,11 +51,9 @@ class SparseEmbedding(Pipeline[Settings, SparseJob]):
     def build(cls, builder: Builder, settings: Settings) -> None:
         source = builder.config.model_name
         folder = builder.fetch(source)
-        try:
+        with reading(source):
             saved = SavedFolder(folder)
             splade = Splade.of(saved, settings)
-        except BuildError as error:
-            raise BuildError(f"{source} cannot be built: {error}") from None
         encoder = source if saved.encoder == folder else str(saved.encoder)
         model = builder.add_model(encoder, Head.HIDDEN, max_length=builder.config.max_length or saved.max_length)
         builder.add_projection(encoder, model)
@@ -60,6 +63,8 @@ class SparseEmbedding(Pipeline[Settings, SparseJob]):
         super().__init__(round)
         self.model, self._splade = round.open_model(), Splade.load(round.directory)
         self._projection = Projection(round.directory, round.hardware)
+        if self._splade.lower_case:
+            self.model.tokenizer.lower_case()
 
     def parse(self, body: Any, insight: bool) -> SparseJob:
         body = {"sentences": body} if isinstance(body, str) else body
@@ -73,8 +78,6 @@ class SparseEmbedding(Pipeline[Settings, SparseJob]):
         texts = [prompt + text for text in fields.texts(body[name], name, self.limits.texts, self.limits.characters)]
         if is_bulk and fields.flag(body, "receipt"):
             raise InvalidField('for a receipt, send "sentences" in place of "inputs"')
-        if splade.lower_case:
-            texts = list(map(Lowercase().normalize_str, texts))
         return SparseJob(
             signed=fields.flag(body, "receipt"),
             names_terms=fields.flag(body, "return_tokens"),

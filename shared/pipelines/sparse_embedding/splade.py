@@ -43,7 +43,7 @@ class Splade:
         values |= {"prompts": prompts, "default_prompt_name": default}
         values |= {"max_active_dims": saved.model.get("max_active_dims")}
         try:
-            return schema.read(cls, values | {"lower_case": bool(saved.transformer.get("do_lower_case"))})
+            return schema.read(cls, values | {"lower_case": saved.lower_case})
         except ConfigError as error:
             raise BuildError(str(error)) from None
 
@@ -52,9 +52,7 @@ class Splade:
 
     @classmethod
     def load(cls, directory: Path) -> Self:
-        values = read_json_object(directory / _FILE)
-        schema.check_format(values, FORMAT)
-        return schema.read(cls, values)
+        return schema.read_stored(cls, read_json_object(directory / _FILE), FORMAT)
 
     def pool(self, logits: Floats, so_far: Floats | None) -> Floats:
         """The weights of a text's terms, given the logits of some more of its tokens."""

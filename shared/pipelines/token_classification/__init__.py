@@ -8,7 +8,7 @@ from ..mode import Mode
 from ..scorer import SINGLES, TextColumns, one_line
 from .entities import Aggregation
 from .pipeline import TokenClassification
-from .scoring import Spans
+from .scoring import TAGS, WORDS, Spans
 
 
 class Text(shapes.InsightRequest):
@@ -78,8 +78,8 @@ MODE = Mode(
     reply=SignedEntities | list[EntityGroup] | list[list[EntityGroup]],
     insight=ExplainedEntities,
     scorer=Spans,
-    text_columns=(*SINGLES, TextColumns(("tokens", "words"), lists=True)),
-    label_columns=("entities", "spans", "labels", "ner_tags", "tags"),
+    text_columns=(*SINGLES, TextColumns(WORDS, lists=True)),
+    label_columns=("entities", "spans", "labels", *TAGS),
     show=_show,
     architecture="ForTokenClassification",
 )

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate, islice
 from typing import Any, ClassVar
 
@@ -18,12 +19,17 @@ from ...schema import bounded
 from ..activations import log_odds, softmax
 from ..base import Builder, Job, Pipeline, Reply, Round, pieces_of, run_together
 from ..insight import InsightOptions
+from ..sequence_classification.labels import Labels
 from ..tags import OUTSIDE, kinds_of
 from .entities import AGGREGATIONS, Aggregation, Passage, Tag, find_words, group, tag_words
+
+_PARAMETERS = ("aggregation_strategy", "ignore_labels")
 
 
 @dataclass(frozen=True)
 class Settings:
+    labels: list[str] | None = None
+    """The tags in the checkpoint's order, if it has no names for them."""
     aggregation_strategy: Aggregation = "first"
     ignore_labels: list[str] = field(default_factory=lambda: [OUTSIDE])
     window_overlap: float = bounded(DEFAULT_OVERLAP, least=0, most=MOST_OVERLAP)
@@ -48,25 +54,29 @@ class TokenClassification(Pipeline[Settings, TaggingJob]):
 
     @classmethod
     def build(cls, builder: Builder, settings: Settings) -> None:
-        builder.add_model(builder.config.model_name, Head.TOKEN)
+        builder.add_model(builder.config.model_name, Head.TOKEN, check=partial(_tags, settings))
 
     @classmethod
     def labelling(cls, settings: Settings, spec: ModelSpec) -> Labelling:
-        return Labelling([kind for kind in kinds_of(spec.labels) if kind not in settings.ignore_labels])
+        kinds = kinds_of(_tags(settings, spec.labels))
+        return Labelling([kind for kind in kinds if kind not in settings.ignore_labels])
 
     def __init__(self, round: Round) -> None:
         super().__init__(round)
         self.model = round.open_model()
+        self._tags = _tags(self.settings, self.model.spec.labels)
 
     def parse(self, body: Any, insight: bool) -> TaggingJob:
         body = {"text": body} if isinstance(body, str) else body
         data = body if isinstance(body, dict) else {}
         name = fields.name_used(data, "text", "hypothesis")
+        if misplaced := [each for each in _PARAMETERS if each in data]:
+            raise InvalidField(f'{fields.quoted(misplaced[0])} goes in "parameters", beside "inputs", or in the round')
         if "inputs" in data and name not in data:
             if insight:
                 raise InvalidField('an insight explains one text; send "text" in place of "inputs"')
             texts = fields.texts(data["inputs"], "inputs", self.limits.texts, self.limits.characters)
-            job = self._job(texts, fields.parameters(data, ("aggregation_strategy", "ignore_labels")))
+            job = self._job(texts, fields.parameters(data, _PARAMETERS))
             job.is_list = isinstance(data["inputs"], list)
             return job
         fields.check_fields(body, [name])
@@ -92,7 +102,7 @@ class TokenClassification(Pipeline[Settings, TaggingJob]):
             passage = Passage(text, pieces.offsets, find_words(tokenizer, text, pieces, aggregation))
             passages.append((passage, in_windows(tokenizer, [pieces], 0, settings.window_overlap)))
         inputs = [window for _, windows in passages for window in windows]
-        known = [kind for kind in (OUTSIDE, *kinds_of(self.model.spec.labels)) if kind in ignored]
+        known = [kind for kind in (OUTSIDE, *kinds_of(self._tags)) if kind in ignored]
         return TaggingJob(inputs=inputs, passages=passages, aggregation=aggregation, ignored=known)
 
     def predict(self, jobs: Sequence[TaggingJob]) -> list[Reply]:
@@ -116,7 +126,7 @@ class TokenClassification(Pipeline[Settings, TaggingJob]):
 
     def _read(self, job: TaggingJob, passage: Passage, logits: Floats) -> tuple[list[Tag], list[dict[str, Any]]]:
         tags = tag_words(passage.words, softmax(logits), job.aggregation)
-        return tags, group(passage, tags, self.model.spec.labels, job.ignored)
+        return tags, group(passage, tags, self._tags, job.ignored)
 
     def _places(self, windows: list[Tokens]) -> list[tuple[int, int]]:
         """For each token of a text, the window that speaks for it, and its position there."""
@@ -149,10 +159,16 @@ class TokenClassification(Pipeline[Settings, TaggingJob]):
         return {
             **job.options.explain(self.model, windows[window], texts, tag.column, odds, position=position),
             "target": target,
-            "explained": passage.describe([word], self.model.spec.labels[tag.column], tag.score),
+            "explained": passage.describe([word], self._tags[tag.column], tag.score),
             "window": extent(windows[window], 0, list(texts)),
             "entities": entities,
         }
+
+
+def _tags(settings: Settings, own: list[str]) -> list[str]:
+    """One for each of the model's outputs."""
+    labels = Labels.match(settings.labels, own)
+    return [name for _, name in sorted(zip(labels.columns, labels.names, strict=True))]
 
 
 def _as_transformers_does(entity: Mapping[str, Any]) -> dict[str, Any]:

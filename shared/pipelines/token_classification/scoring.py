@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..tags import OUTSIDE, runs_of
 
 Span: TypeAlias = tuple[int, int, str]
 
+WORDS, TAGS = ("tokens", "words"), ("ner_tags", "tags")
 _EXPECTED = 'a list of [start, end, label], or of {"start", "end", "label"}, or a tag such as B-PER for each word'
 _LABEL_KEYS = ("label", "entity_group", "type", "entity_type", "entity")
 _OTHER = "(not the model's)"
@@ -38,6 +40,9 @@ class Spans(Scorer):
 
     def __init__(self, file: LabelledFile) -> None:
         super().__init__(file)
+        listed = [column for column in file.all_columns if folded(column) in WORDS]
+        if listed and not self.columns.lists and folded(self.columns.label or "") in map(folded, TAGS):
+            self.columns = replace(self.columns, text=listed[0], lists=True)  # it is these that the tags line up with
         self._kinds = [*file.interface.labels, _OTHER]
         self._by_name = {folded(kind): kind for kind in self._kinds}
 
@@ -97,6 +102,8 @@ def _spans(label: Any, words: list[str]) -> list[Span]:
         raise bad_label(label, _EXPECTED)
     if listed and all(isinstance(each, str) for each in listed):
         return _from_tags(label, listed, words)
+    if listed and all(isinstance(each, int) for each in listed):
+        raise bad_label(label, "a list of tags by name, such as B-PER; the file does not say what its numbers mean")
     spans = []
     for each in listed:
         if isinstance(each, dict):
@@ -111,6 +118,9 @@ def _spans(label: Any, words: list[str]) -> list[Span]:
 
 def _from_tags(label: Any, tags: list[str], words: list[str]) -> list[Span]:
     places = [match.span() for match in re.finditer(r"\S+", " ".join(words))]
+    if len(tags) == len(words) > 1:  # a word of a list may have a space in it
+        starts = accumulate((len(word) + 1 for word in words), initial=0)
+        places = [(start, start + len(word)) for start, word in zip(starts, words, strict=False)]
     if len(tags) != len(places):
         raise bad_label(label, f"a tag for each of the text's {counted(len(places), 'word')}, or a list of spans")
     return [(places[run[0]][0], places[run[-1]][1], kind) for kind, run in runs_of(tags) if kind != OUTSIDE]

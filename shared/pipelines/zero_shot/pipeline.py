@@ -1,5 +1,6 @@
 """Reads a text beside a hypothesis for each label, and scores the labels as transformers' pipeline does."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
@@ -9,7 +10,7 @@ import numpy as np
 from ... import fields
 from ...archive.record import Labelling
 from ...config import Limits
-from ...errors import BuildError, InvalidField, RequestError
+from ...errors import BuildError, ConfigError, InvalidField, RequestError
 from ...models.spec import Head, ModelSpec
 from ...models.tokens import Doubles, Floats
 from ...models.windows import cut_first
@@ -33,6 +34,18 @@ class Settings:
     multi_label: bool = False
     entailment_label: str | None = None
     """The checkpoint's name for entailment, if that does not start with "entail"."""
+
+    def __post_init__(self) -> None:
+        self.policy(Limits(texts=sys.maxsize))
+
+    def policy(self, limits: Limits) -> Policy:
+        """With some labels, if the round has none."""
+        try:
+            if self.candidate_labels is None:
+                return Policy.read({"candidate_labels": _ANY_LABELS}, vars(self), Limits())
+            return Policy.read({}, vars(self), limits)
+        except RequestError as error:
+            raise ConfigError(str(error)) from None
 
 
 @dataclass(kw_only=True)
@@ -59,13 +72,7 @@ class ZeroShot(Pipeline[Settings, ZeroShotJob]):
 
     @classmethod
     def build(cls, builder: Builder, settings: Settings) -> None:
-        source = builder.config.model_name
-        try:
-            stand_in = {"candidate_labels": _ANY_LABELS} if settings.candidate_labels is None else {}
-            limits = builder.config.limits if settings.candidate_labels else Limits()
-            policy = Policy.read(stand_in, vars(settings), limits)
-        except RequestError as error:
-            raise BuildError(f"in setup_config.json, {error}") from None
+        source, policy = builder.config.model_name, settings.policy(builder.config.limits)
 
         def check(labels: list[str]) -> None:
             if len(labels) < 2 or entailment_in(labels, settings.entailment_label) is None:

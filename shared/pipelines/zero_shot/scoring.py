@@ -3,9 +3,11 @@
 import re
 from dataclasses import replace
 
-from ...errors import DataError
+from ...config import Limits
+from ...errors import DataError, RequestError
 from ..scorer import LabelledFile, Scorer, as_text, folded, number_in, unpacked
 from ..sequence_classification import scoring
+from .policy import DEFAULT_TEMPLATE, Policy
 
 _MOST_FOUND = 100
 
@@ -16,6 +18,12 @@ def scorer_for(file: LabelledFile) -> Scorer:
     labels = file.fields.get("candidate_labels") or file.interface.labels or _labels_in(file, several=is_multi)
     interface = replace(file.interface, labels=labels, decides_each_label=is_multi or len(labels) == 1)
     fields = {**file.fields, "candidate_labels": labels, "multi_label": is_multi}
+    try:
+        Policy.read(fields, {"hypothesis_template": DEFAULT_TEMPLATE}, Limits())
+    except RequestError as error:
+        raise DataError(str(error)) from None
+    if len(set(map(folded, labels))) < len(labels):
+        raise DataError(f"a file's labels are read in any case and spacing, so two of {labels} cannot be told apart")
     return scoring.scorer_for(replace(file, interface=interface, fields=fields, labels=()))
 
 

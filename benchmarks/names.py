@@ -56,6 +56,7 @@ SUITES = (
     "tagging",
     "qa",
     "entities",
+    "relations",
     "lambda",
 )
 TARGET_SUITES: tuple[str, ...] = (

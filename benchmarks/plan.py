@@ -9,7 +9,7 @@ from . import machine
 from .arena import Arena
 from .processes import WORK, say
 from .results import Findings, Results
-from .suites import entities, fidelity, insights, questions, serverless, speed, workers
+from .suites import entities, fidelity, insights, questions, relations, serverless, speed, workers
 
 SUITES: dict[str, Callable[[Arena], None]] = {
     "classification": speed.classification,
@@ -28,6 +28,7 @@ SUITES: dict[str, Callable[[Arena], None]] = {
     "tagging": speed.tagging,
     "qa": questions.answers,
     "entities": entities.links,
+    "relations": relations.triplets,
     "lambda": serverless.cold_start,
 }
 

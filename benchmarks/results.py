@@ -111,6 +111,16 @@ class Links:
 
 
 @dataclass(frozen=True)
+class Triplets:
+    sentences: Annotated[str, Column("Sentences")]
+    method: Annotated[str, Column("Method")]
+    gold: Annotated[int, Column("Gold triplets", "{:,}")]
+    precision: Annotated[float, Column("Precision", "{:.2f}")]
+    recall: Annotated[float, Column("Recall", "{:.2f}")]
+    f1: Annotated[float, Column("F1", "{:.2f}")]
+
+
+@dataclass(frozen=True)
 class Search:
     documents: Annotated[int, Column("Documents", "{:,}")]
     precision: Annotated[str, Column("Index")]
@@ -126,7 +136,7 @@ class Duration:
     ratio: Annotated[Figure, Column("To the first", "{:.1f}×")] = None
 
 
-_TABLES = {kind.__name__: kind for kind in (Speed, Agreement, Insight, Mixed, Memory, Answers, Links, Search, Duration)}
+_TABLES = {kind.__name__: kind for kind in (Speed, Agreement, Insight, Mixed, Memory, Answers, Links, Triplets, Search, Duration)}
 
 
 @dataclass

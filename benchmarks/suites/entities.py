@@ -20,6 +20,7 @@ from .. import names
 from ..arena import Arena
 from ..contenders import roundserve
 from ..data import read_rows
+from ..linker import accuracy
 from ..processes import WORK, digest
 from ..results import Links, Search
 
@@ -44,9 +45,8 @@ def links(arena: Arena) -> None:
     arena.findings.notes.append(f"The starter's models on {path.name}, with an index of {len(documents):,} documents.")
     pairs = [(gold_links(article), found_links(reply.body)) for article, reply in zip(articles, replies, strict=True)]
     for name, part in _PARTS.items():
-        right, gold, found = np.sum([(len(true & own), len(true), len(own)) for true, own in pairs[part]], 0).tolist()
-        scores = (right / (found or 1), right / (gold or 1), 2 * right / (found + gold or 1))
-        arena.findings.rows.append(Links(name, gold, *scores, fmean(reply.seconds for reply in replies[part])))
+        seconds = fmean(reply.seconds for reply in replies[part])
+        arena.findings.rows.append(Links(name, *accuracy(pairs[part]), seconds))
     with arena.turn(None):
         arena.findings.rows += _searches(roundserve.archive_of(project, "entities"))
 

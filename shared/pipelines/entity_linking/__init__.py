@@ -1,4 +1,7 @@
-"""Entity linking: find the mentions in a text, retrieve documents for each, and read them to pick one."""
+"""Entity linking: find the mentions in a text, retrieve documents for each, and read them to pick one.
+
+A round that lists relations also reads those between the mentions.
+"""
 
 from ..mode import Mode
 from ..scorer import SINGLES

@@ -46,7 +46,7 @@ def read_documents(path: Path) -> list[Document]:
     """Read and check a user's file. A document without an id gets its position, from 0."""
     documents: list[Document] = []
     line_of_id: dict[int | str, int] = {}
-    for number, line in _lines(path):
+    for number, line in lines_of(path):
         try:
             document = _parse(line, len(documents))
             if (first := line_of_id.setdefault(document.id, number)) != number:
@@ -59,7 +59,8 @@ def read_documents(path: Path) -> list[Document]:
     return documents
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def lines_of(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, with their numbers."""
     try:
         content = path.read_bytes()
         text = content.decode(detect_encoding(content))

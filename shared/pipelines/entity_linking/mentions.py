@@ -56,6 +56,14 @@ def check_tags(tags: list[str]) -> None:
         )
 
 
+def kinds_in(tags: Sequence[str]) -> set[str]:
+    return {_mark_and_kind(tag)[1] for tag in tags if tag != _OUTSIDE}
+
+
+def _mark_and_kind(tag: str) -> tuple[str, str]:
+    return (tag[0], tag[2:]) if tag[1:2] == "-" else ("I", tag)
+
+
 def split(tokenizer: Tokenizer, text: str) -> Pieces:
     """A cased model misses names in headlines and datelines, so capitals too long for initials are lowered."""
     return tokenizer.split([_SHOUTED.sub(lambda word: word[0].capitalize(), text)])[0]
@@ -91,7 +99,7 @@ def find_mentions(text: str, words: Sequence[Span], tags: Sequence[str]) -> list
         if tag == _OUTSIDE:
             is_open = False
             continue
-        mark, kind = (tag[0], tag[2:]) if tag[1:2] == "-" else ("I", tag)
+        mark, kind = _mark_and_kind(tag)
         gap = text[words[position - 1][1] : words[position][0]]
         if not is_open or mark in _OPENS or kind != runs[-1][0] or gap.count("\n") > 1:
             runs.append((kind, []))

@@ -1,4 +1,4 @@
-"""Builds the round's four parts, and takes a request in ReLiK's shape through them."""
+"""Builds the round's parts, and takes a request in ReLiK's shape through them."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,28 +7,35 @@ from itertools import chain, islice
 from typing import Any, ClassVar
 
 from ... import fields
-from ...archive.record import MAIN_PART
+from ...archive.record import MAIN_PART, Labelling
 from ...errors import TooLarge
 from ...models.engines import CHECKED
-from ...models.spec import Head
+from ...models.spec import Head, ModelSpec
 from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, in_windows
 from ..base import Builder, Job, ModelOptions, Pipeline, Reply, Round, run_together
 from ..embedding.encoder import SentenceEncoder
 from ..saved_folder import Prompts
-from .clusters import Cluster, find_clusters
+from .clusters import find_clusters
 from .devices import open_part, require_device
 from .documents import read_documents
-from .mentions import Span, check_tags, find_mentions, find_words, join_windows, split, tag_words
-from .reader import Reader, check_outputs
-from .relik import describe, read_texts
+from .mentions import Mention, Span, check_tags, find_mentions, find_words, join_windows, kinds_in, split, tag_words
+from .pairs import find_pairs
+from .reader import Link, Reader, check_outputs
+from .relations import check_kinds, read_relations, save_relations
+from .relik import describe, read_texts, read_threshold
 from .retriever import Retriever, build_index
 from .settings import ANNOTATION_TYPES, MOST_CANDIDATES, Settings
+from .triplets import RelationReader, entailment_column
 from .vectors import Vectors
 
-_RETRIEVER, _INDEX, _READER = "retriever", "index", "reader"
+_RETRIEVER, _INDEX, _READER, _RELATION = "retriever", "index", "reader", "relation"
+_RELATIONS_FILE = "relation/relations.jsonl"
 _READER_TOKENS = 128
 """Enough for a title, a definition and the words around a mention."""
+_RELATION_TOKENS = 256
+_STATEMENT_SIZE = 8
+"""The tokens that a job's size allows for each statement that it could take. Most texts take one in ten of those."""
 _USUAL_TOP_K = 10
 
 
@@ -46,11 +53,14 @@ class LinkingJob(Job):
     passages: list[Passage]
     top_k: int
     annotation_type: str
+    relation_threshold: float | None = None
+    most_statements: int = 0
+    """That the relation reader could be given."""
 
     @property
     def size(self) -> int:
         # The mentions are not known yet, so allow for a text that is full of them, each with its candidates.
-        return super().size * (2 + self.top_k // 5)
+        return super().size * (2 + self.top_k // 5) + self.most_statements * _STATEMENT_SIZE
 
 
 class EntityLinking(Pipeline[Settings, LinkingJob]):
@@ -60,15 +70,32 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
     @classmethod
     def build(cls, builder: Builder, settings: Settings) -> None:
         documents = read_documents(builder.locate(settings.documents))
-        builder.add_model(builder.config.model_name, Head.TOKEN, check=check_tags)
+        relations = [] if settings.relations is None else read_relations(builder.locate(settings.relations))
+
+        def check(tags: list[str]) -> None:
+            check_tags(tags)
+            check_kinds(relations, kinds_in(tags))
+
+        builder.add_model(builder.config.model_name, Head.TOKEN, check=check)
         usual = "fp32" if builder.config.precision == CHECKED else None
-        options: ModelOptions = {"part": _READER, "precision": settings.reader_precision or usual, "pairs": True}
+        options: ModelOptions
+        if relations:
+            options = {"part": _RELATION, "precision": settings.relation_precision or usual, "pairs": True}
+            options |= {"max_length": _RELATION_TOKENS, "check": entailment_column}
+            builder.add_model(settings.relation_reader, Head.SEQUENCE, **options)
+            save_relations(builder.directory / _RELATIONS_FILE, relations)
+        options = {"part": _READER, "precision": settings.reader_precision or usual, "pairs": True}
         options |= {"max_length": _READER_TOKENS, "check": check_outputs}
         builder.add_model(settings.reader, Head.SEQUENCE, **options)
         encoder = SentenceEncoder.build(
             builder, settings.retriever, Prompts(), part=_RETRIEVER, precision=settings.retriever_precision or usual
         )
         build_index(builder, builder.directory / _INDEX, encoder, documents)
+
+    @classmethod
+    def labelling(cls, settings: Settings, spec: ModelSpec) -> Labelling:
+        """Only triplets have scores. The relations are not given as labels, so that rounds with other lists compare."""
+        return Labelling(function=None if settings.relations is None else "softmax")
 
     def __init__(self, round: Round) -> None:
         super().__init__(round)
@@ -80,6 +107,14 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
         encoder = SentenceEncoder(open_part(round, _RETRIEVER, settings.retriever_device), round.directory / _RETRIEVER)
         self._retriever = Retriever(index, encoder, vectors)
         self._reader = Reader(open_part(round, _READER, settings.reader_device), settings.min_score)
+        self._relation_reader: RelationReader | None = None
+        if _RELATION in round.record.models:
+            self._relation_reader = RelationReader(
+                open_part(round, _RELATION, settings.relation_device),
+                read_relations(round.directory / _RELATIONS_FILE),
+                kinds_in(self.model.spec.labels),
+                settings.relation_threshold,
+            )
 
     def parse(self, body: Any, insight: bool) -> LinkingJob:
         data = {"text": body} if isinstance(body, str | list) else body
@@ -100,24 +135,46 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
         if count > (most := self.limits.tokens * _USUAL_TOP_K // top_k):
             raise TooLarge(f'with "top_k" {top_k}, a request may have {most:,} tokens; lower it, or send less text')
         inputs = [window for passage in passages for window in passage.windows]
-        return LinkingJob(inputs=inputs, passages=passages, top_k=top_k, annotation_type=annotation_type)
+        job = LinkingJob(inputs=inputs, passages=passages, top_k=top_k, annotation_type=annotation_type)
+        if self._relation_reader:
+            job.relation_threshold = read_threshold(data)
+            job.most_statements = self._bound_statements(passages, self._relation_reader.most_statements)
+        return job
+
+    def _bound_statements(self, passages: Sequence[Passage], of_a_pair: int) -> int:
+        """The mentions are not known yet, but a text has no more pairs of them than words."""
+        count = of_a_pair * sum(len(each.words) for each in passages)
+        if count > self.limits.tokens:
+            raise TooLarge(
+                f"this round's relations take up to {of_a_pair:,} statements for each word, so a request may have "
+                f"{self.limits.tokens // of_a_pair:,} words; send less text"
+            )
+        return count
 
     def predict(self, jobs: Sequence[LinkingJob]) -> list[Reply]:
         return [self._answer(job, logits) for job, logits in zip(jobs, run_together(self.model, jobs), strict=True)]
 
     def _answer(self, job: LinkingJob, logits: list[Floats]) -> Reply:
         of_windows = iter(logits)
-        clusters = [self._clusters(each, list(islice(of_windows, len(each.windows)))) for each in job.passages]
+        texts = [(each, self.mentions_in(each, list(islice(of_windows, len(each.windows))))) for each in job.passages]
+        clusters = [find_clusters(each.text, each.words, mentions) for each, mentions in texts]
         # The clusters of all texts go through each model together.
         retrieved = self._retriever.retrieve(list(chain.from_iterable(clusters)), job.top_k)
         links = iter(self._reader.read(retrieved))
         replies = [
-            describe(passage.text, passage.words, list(islice(links, len(own))), job.annotation_type)
-            for passage, own in zip(job.passages, clusters, strict=True)
+            self._reply(job, passage, mentions, list(islice(links, len(own))))
+            for (passage, mentions), own in zip(texts, clusters, strict=True)
         ]
         return replies if len(replies) > 1 else replies[0]
 
-    def _clusters(self, passage: Passage, logits: list[Floats]) -> list[Cluster]:
+    def mentions_in(self, passage: Passage, logits: list[Floats]) -> list[Mention]:
         joined = join_windows(passage.windows, logits)
         tags = tag_words(passage.words, passage.offsets, joined, self.model.spec.labels)
-        return find_clusters(passage.text, passage.words, find_mentions(passage.text, passage.words, tags))
+        return find_mentions(passage.text, passage.words, tags)
+
+    def _reply(self, job: LinkingJob, passage: Passage, mentions: list[Mention], links: list[Link]) -> Reply:
+        text, words, reader = passage.text, passage.words, self._relation_reader
+        if reader is None:
+            return describe(text, words, links, job.annotation_type)
+        triplets = reader.read(list(find_pairs(text, words, mentions)), job.relation_threshold)
+        return describe(text, words, links, job.annotation_type, reader.relations, triplets)

@@ -15,9 +15,9 @@ IndexPrecision: TypeAlias = Literal["fp32", "fp16", "int8"]
 
 ANNOTATION_TYPES = get_args(AnnotationType)
 MOST_CANDIDATES = 100
-PARTS = ("mention", "retriever", "index", "reader")
+PARTS = ("mention", "retriever", "index", "reader", "relation")
 _UNCHECKED = [name for name in PRECISIONS if name != CHECKED]
-"""The retriever and the reader make no decision of their own."""
+"""Only the token classifier is checked: the other models give scores, which a threshold decides on."""
 _DEVICE = r"cpu|mps|cuda(:\d+)?"
 _RELIK_PRECISIONS = {"32": "fp32", "float32": "fp32", "16": "fp16", "float16": "fp16", "8": "int8"}
 _RELIK_PRECISIONS["bfloat16"] = "bf16"
@@ -32,13 +32,19 @@ class Settings:
     top_k: int = bounded(10, least=1, most=MOST_CANDIDATES)
     min_score: float = 0.0
     """The reader's score below which a mention is linked to nothing."""
+    relations: str | None = None
+    """The file that lists them. Without it, the round has no `relation_reader`."""
+    relation_reader: str = "cross-encoder/nli-MiniLM2-L6-H768"
+    relation_threshold: float = bounded(0.9, least=0, most=1)
     mention_device: str | None = None
     retriever_device: str | None = None
     index_device: str | None = None
     reader_device: str | None = None
+    relation_device: str | None = None
     retriever_precision: str | None = one_of(None, _UNCHECKED)
     index_precision: IndexPrecision = "fp32"
     reader_precision: str | None = one_of(None, _UNCHECKED)
+    relation_precision: str | None = one_of(None, _UNCHECKED)
 
     def __post_init__(self) -> None:
         for part in PARTS:

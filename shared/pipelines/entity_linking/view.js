@@ -1,4 +1,4 @@
-// Entity linking: each mention marked inline with the entity that it names.
+// Entity linking: each mention marked inline with the entity that it names, and the relations between them.
 
 import { h } from "./dom.js";
 import { passage } from "./passage.js";
@@ -30,7 +30,17 @@ function view({ request, reply }) {
     passage(request.text, mentions, mention),
     !mentions.length && h("p.hint", {}, "The model found no names in this text."),
     linked.size > 0 && h("dl.entities", {}, definitions),
+    mentions.length > 0 && reply.triplets && relations(reply.triplets),
   ];
+}
+
+function relations(triplets) {
+  if (!triplets.length) return h("p.hint", {}, "The model found none of this round's relations between these names.");
+  const rows = triplets.map(([subject, relation, object, confidence]) => [
+    h("dt", {}, `${subject[3]} → ${relation} → ${object[3]}`),
+    h("dd", {}, `${Math.round(100 * confidence)}%`),
+  ]);
+  return h("dl.entities.triplets", { ariaLabel: "Relations" }, rows);
 }
 
 /** CSS draws the entity's name, so that a copy of the passage is the text as typed. */

@@ -1,6 +1,7 @@
 """What ReLiK's clients expect of ``/api/relik``: options in the query, and one model for the route."""
 
 import json
+import math
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +16,7 @@ from ...service import wire
 from .catalog import Catalog, ServedRound
 
 PATH = "/api/relik"
-OPTIONS = ("top_k", "annotation_type")
+OPTIONS = ("top_k", "annotation_type", "relation_threshold")
 _VARIABLE = "RELIK_PRETRAINED"
 
 
@@ -69,4 +70,7 @@ def with_query(request: Request, query: bytes, limits: Limits) -> Request:
 def _typed(text: str) -> Any:
     with suppress(ValueError):
         return int(text)
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
     return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from itertools import combinations, permutations, product
 from threading import Event
 
 import numpy as np
@@ -11,6 +13,7 @@ from sentence_transformers import SentenceTransformer
 from shared.build.rounds import build
 from shared.errors import BuildError, ConfigError
 from shared.models.cancellation import Cancelled, cancelled_by
+from shared.pipelines.entity_linking.relik import show
 from shared.service import Service
 from tests.support.checkpoints import WORDS, Reference
 from tests.support.projects import CHECKOUT, add_round, as_request, ask, ask_all, open_round
@@ -27,6 +30,11 @@ DOCUMENTS = [
 ]
 TEXT = "🌧 The Dog is in  the pebble."
 SPANS = [[6, 9, "Hound", "Dog"], [21, 27, "--NME--", "pebble"]]
+ENTAILMENT = ("neutral", "entailment", "contradiction")
+RELATIONS = [
+    {"name": "In", "subject": ["LOC"], "templates": ["{subject} is in {object}", "where is {subject}? {object}"]},
+    {"name": "Loves", "templates": ["{subject} love {object}"], "threshold": 1},
+]
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +57,11 @@ def tagger(checkpoint, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def add(checkpoint, tagger):
-    def add_to(project, model=tagger, **keys):
+    def add_to(project, name="entities/r1", model=tagger, **keys):
         lines = "".join(json.dumps(each) + "\n" for each in DOCUMENTS)
         (project.root / "documents.jsonl").write_text(lines)
         parts = {"retriever": str(checkpoint("bert", "hidden")), "reader": str(checkpoint("bert", "sequence", ("a",)))}
-        return add_round(project, "entities/r1", model, mode="entity_linking", max_length=32, **parts | keys)
+        return add_round(project, name, model, mode="entity_linking", max_length=32, **parts | keys)
 
     return add_to
 
@@ -66,6 +74,19 @@ def service(module_project, add):
 @pytest.fixture(scope="module")
 def unpacked(module_project, service):
     return module_project.root / "unpacked/entities/r1"
+
+
+@pytest.fixture(scope="module")
+def relating(module_project, checkpoint):
+    """The keys that give a round its relations."""
+    (path := module_project.root / "relations.jsonl").write_text("\n".join(map(json.dumps, RELATIONS)))
+    reader = str(checkpoint("bert", "sequence", ENTAILMENT))
+    return {"relations": str(path), "relation_reader": reader, "relation_threshold": 0}
+
+
+@pytest.fixture(scope="module")
+def related(module_project, add, relating):
+    return open_round(add(module_project, "entities/r2", limits={"tokens": 600}, **relating))
 
 
 def test_the_reply_has_relik_s_shape(service):
@@ -190,6 +211,79 @@ def test_any_json_gets_a_right_answer_or_a_4xx(service, body):
             done = end
 
 
+def test_a_triplet_is_the_statement_that_transformers_finds_likeliest(related, relating):
+    reference, sentence = Reference(relating["relation_reader"]), "The dog and the cat love a pebble!"
+    reply = ask(related, {"text": f"{sentence} A cat is cold.", "relation_threshold": 0})
+    expected = []
+    for pair, relation in product(combinations(reply["spans"][:3], 2), RELATIONS):
+        ways = [
+            [one, relation["name"], other, reference.prob(sentence, each.format(subject=one[3], object=other[3]))[1]]
+            for (one, other), each in product(permutations(pair), relation["templates"])
+        ]
+        expected.append(max(ways, key=lambda way: way[3]))
+    assert len(reply["spans"]) == 4
+    assert reply["triplets"] == [[*parts, pytest.approx(score, abs=1e-5)] for *parts, score in sorted(expected)]
+    assert reply["triples"] == reply["triplets"]
+    assert [each["text"] for each in reply["candidates"]["triplet"]] == ["In", "Loves"]
+
+
+def test_a_request_s_threshold_beats_a_relation_s_which_beats_the_round_s(related):
+    def found(**options):
+        return {name: score for _, name, _, score in ask(related, {"text": TEXT, **options})["triplets"]}
+
+    scores = found(relation_threshold=0)
+    assert (scores.keys(), found().keys()) == ({"In", "Loves"}, {"In"})
+    assert list(found(relation_threshold=max(scores.values()))) == [max(scores, key=scores.get)]
+
+
+def test_triplets_hold_the_reply_s_own_spans_in_either_annotation_type(related):
+    for annotation_type in ("char", "word"):
+        first, empty = ask(related, {"text": [TEXT, ""], "annotation_type": annotation_type})
+        ((subject, _, other, _),) = first["triplets"]
+        assert (sorted([subject, other]), empty["triplets"]) == (first["spans"], [])
+        assert show(first)[-1].endswith(("%  Dog → In → pebble", "%  pebble → In → Dog"))
+    assert show(ask(related, "a dog"))[-1] == "(no relations)"
+
+
+def test_a_request_reads_no_more_statements_than_its_limit_of_tokens(related):
+    """Two mentions can take six: three templates, each both ways."""
+    assert "may have 100 words" in ask(related, "cat dog " * 50 + "a", 413)["message"]
+    for wrong in ("0.5", True, 1.5, -1):
+        assert "from 0 to 1" in ask(related, {"text": TEXT, "relation_threshold": wrong}, 422)["message"]
+    assert len(ask(related, {"text": "cat dog " * 50, "relation_threshold": 0})["triplets"]) == 2 * 99
+    assert related.parse("cat dog " * 8, as_request("").route).size > related.config.limits.quick_tokens
+
+
+def test_a_round_without_relations_has_no_model_for_them(service, related):
+    assert related.record.models.keys() - service.record.models.keys() == {"relation"}
+    assert ask(related, TEXT)["spans"] == SPANS
+
+
+def test_score_and_compare_judge_triplets(module_project, service, related, run, tmp_path):
+    ((subject, name, other, _),) = ask(related, TEXT)["triplets"]
+    right, backwards = [subject[:2], name, other[:2]], [other[:2], name, subject[:2]]
+    rows = [
+        {"text": TEXT, "relations": [right, [subject[:2], "Loves", other[:2]]], "mentions": [[6, 9, "Hound"]]},
+        {"text": TEXT, "relations": [backwards]},
+        {"text": TEXT, "relations": json.dumps([right, [[0, 1], name, other[:2]]])},
+        {"text": TEXT, "relations": [[6, 9, name]]},
+    ]
+    (table := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    output, metrics = tmp_path / "scored.jsonl", tmp_path / "metrics.json"
+    said = run(module_project, "score", "entities/r2", table, "--out", output, "--metrics", metrics)
+    assert "is not a list of [[start, end], relation, [start, end]]" in said
+    of_triplets = {"triplet_precision": 2 / 3, "triplet_recall": 2 / 5, "triplet_f1": 4 / 8}
+    assert json.loads(metrics.read_text())["metrics"] == pytest.approx(
+        {"f1": 1, "precision": 1, "recall": 1, **of_triplets}
+    )
+    first = json.loads(output.read_text().splitlines()[0])
+    assert (first["predicted_triplets"][0][:3], first["missed_triplets"]) == ([subject, name, other], 1)
+
+    table.write_text(json.dumps({"text": TEXT, "relations": [right]}))
+    said = run(module_project, "compare", "entities/r1", "entities/r2", table)
+    assert re.search(r"triplet F1 +0\.0+ +1\.0+", said)
+
+
 def test_a_part_on_another_device_runs_its_pytorch_weights(unpacked, service, monkeypatch):
     """Stands in for a GPU: "cpu:0" takes the path of any device other than "cpu"."""
     monkeypatch.setattr("shared.pipelines.entity_linking.settings._DEVICE", "cpu:0")
@@ -205,10 +299,13 @@ def test_a_device_that_is_not_there_stops_the_start(unpacked, monkeypatch):
         Service(unpacked)
 
 
-def test_each_part_has_its_own_precision(project, add):
-    service = open_round(add(project, reader_precision="int8", index_precision="int8", min_agreement=0.5))
+def test_each_part_has_its_own_precision(project, add, relating, related):
+    int8 = {f"{part}_precision": "int8" for part in ("reader", "index", "relation")}
+    service = open_round(add(project, min_agreement=0.5, **int8, **relating))
     precisions = {part: spec.precision for part, spec in service.record.models.items()}
-    assert precisions == {".": "fp32", "retriever": "fp32", "reader": "int8"}
+    assert precisions == {".": "fp32", "retriever": "fp32", "reader": "int8", "relation": "int8"}
+    rounded, exact = (ask(each, TEXT)["triplets"][0][3] for each in (service, related))
+    assert rounded == pytest.approx(exact, abs=0.02)
     assert ask(service, TEXT)["spans"] == SPANS
 
 

@@ -13,6 +13,8 @@ def test_a_part_s_variable_beats_the_general_one_which_beats_the_file():
         mention_device="cuda",
         retriever_device="cuda",
         reader_device="cuda",
+        relation_device="cuda",
+        relation_precision="fp32",
         index_device="cpu",
         index_precision="fp16",
         annotation_type="word",

@@ -19,6 +19,7 @@ FILES = {
     "questions": "xquad_en_first600.jsonl",
     "documents": "entity_documents.jsonl",
     "articles": "entity_msnbc.jsonl",
+    "news": "entity_news.jsonl",
     "relations": "relations_dev.jsonl",
 }
 TEXT_FIELDS = ("text", "sentence1", "sentence2")

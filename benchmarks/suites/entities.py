@@ -4,7 +4,7 @@ import timeit
 import tracemalloc
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -20,20 +20,26 @@ from .. import names
 from ..arena import Arena
 from ..contenders import roundserve
 from ..data import read_rows
+from ..errors import BenchmarkError
 from ..linker import accuracy
 from ..processes import WORK, digest
 from ..results import Links, Search
 
 Link = tuple[int, int, str]
 
-_PARTS = {"Even-numbered": slice(0, None, 2), "Odd-numbered": slice(1, None, 2), "All": slice(None)}
+_PARTS = {
+    "articles": {"MSNBC, fitted on": slice(None)},
+    "news": {"News-Fair's even-numbered, fitted on": slice(0, None, 2), "Its odd-numbered, unseen": slice(1, None, 2)},
+}
 
 
 def links(arena: Arena) -> None:
     if not arena.among(names.each_of_ours(["fp32"])):
         return
-    path = arena.data.file("articles")
-    articles = read_rows(path, "text", "mentions")[: 2 if arena.quick else None]
+    paths = {"articles": arena.data.file("articles")}
+    with suppress(BenchmarkError):
+        paths["news"] = arena.data.file("news")
+    sets = {name: read_rows(path, "text", "mentions")[: 2 if arena.quick else None] for name, path in paths.items()}
     documents = arena.data.file("documents").read_bytes().splitlines(keepends=True)[: 200 if arena.quick else None]
     # Named for its contents, so that other documents mean another build.
     (index := WORK / f"documents-{digest(documents)}.jsonl").write_bytes(b"".join(documents))
@@ -41,12 +47,11 @@ def links(arena: Arena) -> None:
     project = roundserve.project_for("entities", "fp32", keep=arena.keep_archives, more={"documents": str(index)})
     ours = roundserve.serve(names.ours("fp32", names.FASTAPI), project, "entities", {"text": "Curie left Warsaw."})
     with closing(ours.program), arena.turn(ours):
-        replies = ours.post([{"text": article["text"]} for article in articles])
-    arena.findings.notes.append(f"The starter's models on {path.name}, with an index of {len(documents):,} documents.")
-    pairs = [(gold_links(article), found_links(reply.body)) for article, reply in zip(articles, replies, strict=True)]
-    for name, part in _PARTS.items():
-        seconds = fmean(reply.seconds for reply in replies[part])
-        arena.findings.rows.append(Links(name, *accuracy(pairs[part]), seconds))
+        for name, articles in ((name, sets[of][part]) for of in sets for name, part in _PARTS[of].items()):
+            replies = ours.post([{"text": article["text"]} for article in articles])
+            pairs = [(gold_links(one), found_links(one, got.body)) for one, got in zip(articles, replies, strict=True)]
+            arena.findings.rows.append(Links(name, *accuracy(pairs), fmean(reply.seconds for reply in replies)))
+    arena.findings.notes.append(f"The starter's models, with an index of {len(documents):,} documents.")
     with arena.turn(None):
         arena.findings.rows += _searches(roundserve.archive_of(project, "entities"))
 
@@ -60,9 +65,16 @@ def gold_links(article: Mapping[str, Any]) -> set[Link]:
     }
 
 
-def found_links(reply: Mapping[str, Any]) -> set[Link]:
+def marked_part(article: Mapping[str, Any]) -> range:
+    """The offsets at which a link counts."""
+    first, last = article.get("evaluation_span", (0, len(article["text"])))
+    return range(first, last + 1)
+
+
+def found_links(article: Mapping[str, Any], reply: Mapping[str, Any]) -> set[Link]:
     ids = {each["text"]: each["metadata"].get("wikidata_id") for each in reply["candidates"]["span"]}
-    return {(start, end, ids[title]) for start, end, title, _ in reply["spans"] if title != "--NME--"}
+    links = {(start, end, ids[title]) for start, end, title, _ in reply["spans"] if title != "--NME--"}
+    return {link for link in links if all(at in marked_part(article) for at in link[:2])}
 
 
 def _searches(archive: Path) -> Iterator[Search]:

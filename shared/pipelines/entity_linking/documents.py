@@ -33,10 +33,13 @@ class Document:
         return [self.text, *self.aliases]
 
     @property
+    def definition(self) -> str:
+        return self.metadata.get("definition") or ""
+
+    @property
     def passage(self) -> str:
         """What the models read."""
-        definition = self.metadata.get("definition")
-        return f"{self.text}: {definition}" if definition else self.text
+        return f"{self.text}: {self.definition}" if self.definition else self.text
 
     def as_json(self) -> dict[str, Any]:
         return {"text": self.text, "id": self.id, "metadata": self.metadata}

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
 import regex
 
 from ...errors import BuildError
 from ...models.insights.words import GRAPHEME
 from ...models.tokenizer import Pieces, Tokenizer
-from ...models.tokens import Floats, Tokens
-from ...models.windows import DEFAULT_OVERLAP
+from ...models.tokens import Floats
+from ..tags import OUTSIDE, kinds_of, runs_of
 
-_OUTSIDE = "O"
-_OPENS, _CLOSES = ("B", "S", "U"), ("E", "L", "S", "U")
+_OTHER_MARK = regex.compile("^[^BSUEL]-")
 _SHOUTED = regex.compile(r"\b[\p{Lu}--İ]{5,}\b", regex.VERSION1)  # a small İ is two characters, which moves offsets
 
 
@@ -49,35 +47,16 @@ def find_words(text: str) -> list[Span]:
 
 
 def check_tags(tags: list[str]) -> None:
-    if _OUTSIDE not in tags or len(tags) < 2:
+    if OUTSIDE not in tags or len(tags) < 2:
         raise BuildError(
             "'model_name' must be a token classifier that tags names, with labels such as O, B-PER and I-PER; "
             f"this one has {tags}"
         )
 
 
-def kinds_in(tags: Sequence[str]) -> set[str]:
-    return {_mark_and_kind(tag)[1] for tag in tags if tag != _OUTSIDE}
-
-
-def _mark_and_kind(tag: str) -> tuple[str, str]:
-    return (tag[0], tag[2:]) if tag[1:2] == "-" else ("I", tag)
-
-
 def split(tokenizer: Tokenizer, text: str) -> Pieces:
     """A cased model misses names in headlines and datelines, so capitals too long for initials are lowered."""
     return tokenizer.split([_SHOUTED.sub(lambda word: word[0].capitalize(), text)])[0]
-
-
-def join_windows(inputs: Sequence[Tokens], outputs: Sequence[Floats]) -> Floats:
-    """One row per token of the text. Windows meet halfway through their overlap, so each token has context."""
-    own = [
-        output[[each is not None for each in tokens.sources]] for tokens, output in zip(inputs, outputs, strict=True)
-    ]
-    repeated = int(len(own[0]) * DEFAULT_OVERLAP)
-    half = repeated // 2
-    own[:-1] = [rows[: len(rows) - (repeated - half)] for rows in own[:-1]]
-    return np.concatenate([own[0], *(rows[half:] for rows in own[1:])])
 
 
 def tag_words(words: Sequence[Span], offsets: Sequence[Span], logits: Floats, tags: Sequence[str]) -> list[str]:
@@ -86,29 +65,26 @@ def tag_words(words: Sequence[Span], offsets: Sequence[Span], logits: Floats, ta
     firsts = [bisect_right(ends, start) for start, _ in words]
     best = logits.argmax(axis=-1)
     return [
-        tags[best[first]] if first < len(offsets) and offsets[first][0] < end else _OUTSIDE
+        tags[best[first]] if first < len(offsets) and offsets[first][0] < end else OUTSIDE
         for first, (_, end) in zip(firsts, words, strict=True)
     ]
 
 
 def find_mentions(text: str, words: Sequence[Span], tags: Sequence[str]) -> list[Mention]:
-    """Runs of words of one kind, in the IO, BIO, BIOES or BILOU scheme. None crosses a blank line."""
-    runs: list[tuple[str, list[int]]] = []
-    is_open = False
-    for position, tag in enumerate(tags):
-        if tag == _OUTSIDE:
-            is_open = False
-            continue
-        mark, kind = _mark_and_kind(tag)
-        gap = text[words[position - 1][1] : words[position][0]]
-        if not is_open or mark in _OPENS or kind != runs[-1][0] or gap.count("\n") > 1:
-            runs.append((kind, []))
-        if any(map(str.isalnum, text[slice(*words[position])])):  # so that no mention starts or ends in punctuation
-            runs[-1][1].append(position)
-        is_open = mark not in _CLOSES
+    """Runs of words of one kind. None crosses a blank line, or starts or ends in punctuation."""
+    paragraphs = {at for at in range(1, len(words)) if text.count("\n", words[at - 1][1], words[at][0]) > 1}
     mentions = []
-    for kind, run in runs:
-        if run:
+    for kind, positions in runs_of(_with_usual_marks(tags), paragraphs):
+        if kind != OUTSIDE and (run := [at for at in positions if any(map(str.isalnum, text[slice(*words[at])]))]):
             start, end = words[run[0]][0], words[run[-1]][1]
             mentions.append(Mention(run[0], run[-1] + 1, start, end, text[start:end], kind))
     return mentions
+
+
+def kinds_in(tags: Sequence[str]) -> list[str]:
+    return kinds_of(_with_usual_marks(tags))
+
+
+def _with_usual_marks(tags: Sequence[str]) -> list[str]:
+    """Any other mark continues a name, as the M of BMES does."""
+    return [_OTHER_MARK.sub("I-", tag) for tag in tags]

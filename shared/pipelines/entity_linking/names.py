@@ -16,11 +16,14 @@ _FILE = "names.npz"
 _LONGEST_PART = 3
 _NEARLY = 0.88
 _LEGAL_FORMS = ("inc", "corp", "co", "ltd", "plc", "llc", "gmbh")
+_SUFFIXES = ("s", "n", "an", "ian", "i", "ese", "ish", "tish")
+_ENDINGS = ("", "a", "e", "o", "y", "ey", "ia", "ain", "land")
+"""That a suffix may have replaced."""
 _QUALIFIER = regex.compile(r"\s*(?:\(|,\s).*", regex.DOTALL)
 
 
 class Match(IntEnum):
-    """How a mention agrees with a document's names, from the weakest way to the strongest."""
+    """How a mention agrees with a document's names."""
 
     NONE = 0
     SPELLING = 1
@@ -33,6 +36,12 @@ class Match(IntEnum):
     SHORTENED = 5
     """Part or the initials of one of its names, which the same text gives in full."""
     TITLE = 6
+    DERIVED = 7
+    """An adjective or a plural of one of its names: "Kenyan". Archives store the other numbers, so it comes last."""
+
+    @property
+    def strength(self) -> float:
+        return Match.PART + 0.5 if self is Match.DERIVED else self
 
 
 def plain_words(name: str) -> tuple[str, ...]:
@@ -94,6 +103,17 @@ class Names:
         words = plain_words(name)
         shorter = [word for at, word in enumerate(words) if len(word) > 1 or at in (0, len(words) - 1)]
         return self._find(_key(words)) or self._find(_key(shorter))
+
+    def is_whole(self, name: str) -> bool:
+        """Whether it is all of some document's title or alias."""
+        return any(match > Match.PART for match in self._find(_key(plain_words(name))).values())
+
+    def find_origins(self, name: str) -> list[int]:
+        """The rows of the documents whose whole name this one may be formed from, as English does."""
+        whole = "".join(plain_words(name))
+        stems = {form.removesuffix(suffix) for form in (whole, whole.removesuffix("s")) for suffix in _SUFFIXES}
+        origins = {stem + ending for stem in stems - {whole} if len(stem) > 2 for ending in _ENDINGS} - {whole}
+        return sorted({row for each in origins for row, how in self._find(_key([each])).items() if how > Match.PART})
 
     def _find(self, key: int) -> dict[int, Match]:
         found = slice(self._keys.searchsorted(key), self._keys.searchsorted(key, side="right"))

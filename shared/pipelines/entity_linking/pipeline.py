@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, ClassVar
 
 from ... import fields
@@ -12,14 +12,14 @@ from ...errors import TooLarge
 from ...models.engines import CHECKED
 from ...models.spec import Head, ModelSpec
 from ...models.tokens import Floats, Tokens
-from ...models.windows import DEFAULT_OVERLAP, in_windows
+from ...models.windows import DEFAULT_OVERLAP, in_windows, join_windows
 from ..base import Builder, Job, ModelOptions, Pipeline, Reply, Round, run_together
 from ..embedding.encoder import SentenceEncoder
 from ..saved_folder import Prompts
-from .clusters import find_clusters
+from .clusters import find_clusters, one_by_one
 from .devices import open_part, require_device
 from .documents import read_documents
-from .mentions import Mention, Span, check_tags, find_mentions, find_words, join_windows, kinds_in, split, tag_words
+from .mentions import Mention, Span, check_tags, find_mentions, find_words, kinds_in, split, tag_words
 from .pairs import find_pairs
 from .reader import Link, Reader, check_outputs
 from .relations import check_kinds, read_relations, save_relations
@@ -28,6 +28,8 @@ from .retriever import Retriever, build_index
 from .settings import ANNOTATION_TYPES, MOST_CANDIDATES, Settings
 from .triplets import RelationReader, entailment_column
 from .vectors import Vectors
+from .weights import UNFITTED, load_weights, save_weights
+from .widening import widened
 
 _RETRIEVER, _INDEX, _READER, _RELATION = "retriever", "index", "reader", "relation"
 _RELATIONS_FILE = "relation/relations.jsonl"
@@ -91,6 +93,7 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
             builder, settings.retriever, Prompts(), part=_RETRIEVER, precision=settings.retriever_precision or usual
         )
         build_index(builder, builder.directory / _INDEX, encoder, documents)
+        save_weights(builder.directory / _READER)
 
     @classmethod
     def labelling(cls, settings: Settings, spec: ModelSpec) -> Labelling:
@@ -105,8 +108,14 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
         vectors = Vectors(index, settings.index_precision, require_device(settings.index_device or "cpu"))
         self.model = open_part(round, MAIN_PART, settings.mention_device)
         encoder = SentenceEncoder(open_part(round, _RETRIEVER, settings.retriever_device), round.directory / _RETRIEVER)
-        self._retriever = Retriever(index, encoder, vectors)
-        self._reader = Reader(open_part(round, _READER, settings.reader_device), settings.min_score)
+        # A repacked archive that was built without weights links as it did then: once for each name in a text.
+        weights = load_weights(round.directory / _READER)
+        self._group = one_by_one if weights else find_clusters
+        self._retriever = Retriever(index, encoder, vectors, is_fitted=bool(weights))
+        reader = open_part(round, _READER, settings.reader_device)
+        self._reader = Reader(reader, self.model, weights or UNFITTED, settings.min_score)
+        # A relation may hold between the pieces of a name, as in "Denver, Colorado".
+        self._widens = bool(weights) and _RELATION not in round.record.models
         self._relation_reader: RelationReader | None = None
         if _RELATION in round.record.models:
             self._relation_reader = RelationReader(
@@ -155,26 +164,29 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
         return [self._answer(job, logits) for job, logits in zip(jobs, run_together(self.model, jobs), strict=True)]
 
     def _answer(self, job: LinkingJob, logits: list[Floats]) -> Reply:
-        of_windows = iter(logits)
-        texts = [(each, self.mentions_in(each, list(islice(of_windows, len(each.windows))))) for each in job.passages]
-        clusters = [find_clusters(each.text, each.words, mentions) for each, mentions in texts]
-        # The clusters of all texts go through each model together.
-        retrieved = self._retriever.retrieve(list(chain.from_iterable(clusters)), job.top_k)
-        links = iter(self._reader.read(retrieved))
-        replies = [
-            self._reply(job, passage, mentions, list(islice(links, len(own))))
-            for (passage, mentions), own in zip(texts, clusters, strict=True)
-        ]
+        replies = [self._reply(job, *each) for each in zip(job.passages, self.link(job, logits), strict=True)]
         return replies if len(replies) > 1 else replies[0]
+
+    def link(self, job: LinkingJob, logits: list[Floats]) -> list[list[Link]]:
+        """For each of the job's texts, given the token classifier's outputs."""
+        of_windows, clusters = iter(logits), []
+        for each in job.passages:
+            mentions = self.mentions_in(each, list(islice(of_windows, len(each.windows))))
+            if self._widens:
+                mentions = widened(each.text, each.words, mentions, self._retriever.names.is_whole)
+            clusters.append(self._group(each.text, each.words, mentions))
+        links = iter(self._reader.read(self._retriever.retrieve(clusters, job.top_k)))
+        return [list(islice(links, len(own))) for own in clusters]
 
     def mentions_in(self, passage: Passage, logits: list[Floats]) -> list[Mention]:
         joined = join_windows(passage.windows, logits)
         tags = tag_words(passage.words, passage.offsets, joined, self.model.spec.labels)
         return find_mentions(passage.text, passage.words, tags)
 
-    def _reply(self, job: LinkingJob, passage: Passage, mentions: list[Mention], links: list[Link]) -> Reply:
+    def _reply(self, job: LinkingJob, passage: Passage, links: list[Link]) -> Reply:
         text, words, reader = passage.text, passage.words, self._relation_reader
         if reader is None:
             return describe(text, words, links, job.annotation_type)
+        mentions = sorted((each for link in links for each in link.cluster.mentions), key=lambda each: each.start)
         triplets = reader.read(list(find_pairs(text, words, mentions)), job.relation_threshold)
         return describe(text, words, links, job.annotation_type, reader.relations, triplets)

@@ -1,7 +1,7 @@
 """ReLiK's shapes: the texts of a request, in any form that it takes, and one text's links."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -65,14 +65,14 @@ _Span: TypeAlias = tuple[int, int, str, str | list[str]]
 class LinkedText(Shape):
     """A span is its start, its end, the title of its entity, and the words that mention it.
 
-    A triplet is a span, a relation, another span, and a confidence. Only a round with relations has `triplets`.
+    A triplet is a span, a relation, another span, and a confidence. `triples` is another name for `triplets`.
     """
 
     text: str
     tokens: list[str]
     spans: list[_Span]
     triples: list[Any]
-    triplets: list[tuple[_Span, str, _Span, float]] = field(default_factory=list)
+    triplets: list[tuple[_Span, str, _Span, float]]
     candidates: dict[str, list[Document]]
     windows: None
 
@@ -106,7 +106,7 @@ def describe(
         "tokens": tokens,
         "spans": sorted(spans.values()),
         "triples": related,
-        **({"triplets": related} if relations else {}),
+        "triplets": related,
         "candidates": candidates,
         "windows": None,
     }
@@ -118,7 +118,7 @@ def show(reply: Mapping[str, Any]) -> list[str] | None:
     rows = [(f"{span[0]}-{span[1]}", _words_of(span), one_line(span[2])) for span in reply["spans"]]
     first, second = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
     lines = [f"{where:>{first}}  {mention:<{second}}  → {label}" for where, mention, label in rows]
-    if lines and "triplets" in reply:
+    if lines and "triplet" in reply["candidates"]:
         related = [f"{confidence:4.0%}  {in_words(*parts)}" for *parts, confidence in reply["triplets"]]
         lines += ["", *(related or ["(no relations)"])]
     return lines or ["(no entities)"]

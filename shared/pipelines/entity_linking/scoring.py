@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from ..activations import Doubles
 from ..metrics import Metrics, counted, precision_recall_f1
-from ..scorer import LabelledFile, Prediction, Scorer, Verdict, as_text, bad_label, folded, unpacked
+from ..scorer import LabelledFile, Prediction, Scorer, Verdict, bad_label, folded, is_blank, unpacked
 from .documents import NO_ENTITY
 from .relik import in_words
 
@@ -67,7 +67,7 @@ class Links(Scorer):
     def label_in(self, cells: Mapping[str, Any]) -> Any:
         """A row may have its links marked and not its relations, or the reverse."""
         cells = {noun: cells.get(column) for noun, column in self._judged.items()}
-        return {noun: cell for noun, cell in cells.items() if cell == cell and as_text(cell).strip()} or None
+        return {noun: cell for noun, cell in cells.items() if not is_blank(cell)} or None
 
     def judge(self, label: Any, prediction: Prediction) -> Verdict:
         assert isinstance(prediction, Linked)

@@ -30,7 +30,7 @@ function view({ request, reply }) {
     passage(request.text, mentions, mention),
     !mentions.length && h("p.hint", {}, "The model found no names in this text."),
     linked.size > 0 && h("dl.entities", {}, definitions),
-    mentions.length > 0 && reply.triplets && relations(reply.triplets),
+    mentions.length > 0 && reply.candidates.triplet && relations(reply.triplets),
   ];
 }
 

@@ -3,9 +3,11 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from shared.models.tokenizer import Pieces, Tokenizer
-from shared.models.windows import DEFAULT_OVERLAP, in_windows
+from shared.models.windows import DEFAULT_OVERLAP, in_windows, join_windows
 from shared.pipelines.entity_linking.clusters import find_clusters
-from shared.pipelines.entity_linking.mentions import find_mentions, find_words, join_windows, split
+from shared.pipelines.entity_linking.mentions import find_mentions, find_words, split
+from shared.pipelines.entity_linking.names import plain_words
+from shared.pipelines.entity_linking.widening import widened
 
 
 def mentions_in(text, tags):
@@ -49,6 +51,7 @@ def test_words_lose_nothing_but_space(text):
         ("Ann Lee Oslo", "I-PER I-PER I-LOC", ["Ann Lee", "Oslo"]),
         ("Ann Lee Oslo", "PER PER LOC", ["Ann Lee", "Oslo"]),
         ("Ann Lee Bo Cy", "B-PER E-PER I-PER S-PER", ["Ann Lee", "Bo", "Cy"]),
+        ("Ann Bo Lee Cy", "B-PER M-PER E-PER S-PER", ["Ann Bo Lee", "Cy"]),
         ('"Rolls-Royce" ,', "B-ORG I-ORG I-ORG I-ORG I-ORG B-LOC", ["Rolls-Royce"]),
         ("New\nYork\n\nOslo", "B-LOC I-LOC I-LOC", ["New\nYork", "Oslo"]),
     ],
@@ -92,3 +95,21 @@ def test_only_the_start_of_a_huge_name_is_read():
     huge = "Ada" + "\u0301\u0316" * 49_000
     topics = topics_in(f"{huge} Lee , Lee", "B-PER I-PER O B-PER")
     assert [topic.name for topic in topics] == [huge[:400], "Lee"]
+
+
+@pytest.mark.parametrize(
+    ("text", "tags", "expected"),
+    [
+        ("In Denver, Colorado and Ohio", "O B-LOC O B-LOC O B-LOC", ["Denver, Colorado", "Ohio"]),
+        ("The Labour party won.", "O B-ORG O O O", ["Labour party"]),
+        ("South Denver", "O B-LOC", ["South Denver"]),
+        ("To Denver. Colorado won", "O B-LOC O B-LOC O", ["Denver", "Colorado"]),
+        ("Denver\nColorado", "B-LOC B-LOC", ["Denver", "Colorado"]),
+        ("Denver, Colorado Springs", "B-LOC O B-LOC I-LOC", ["Denver", "Colorado Springs"]),
+        ("A U.S. firm in America", "O B-LOC O O B-LOC", ["U.S.", "America"]),
+    ],
+)
+def test_a_mention_grows_to_the_longest_known_name(text, tags, expected):
+    known = {"denvercolorado", "labourparty", "southdenver", "aus", "inamerica"}
+    found = widened(text, find_words(text), mentions_in(text, tags), lambda name: "".join(plain_words(name)) in known)
+    assert [each.text for each in found] == [text[each.start : each.end] for each in found] == expected

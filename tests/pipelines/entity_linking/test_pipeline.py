@@ -93,7 +93,7 @@ def test_the_reply_has_relik_s_shape(service):
     reply = ask(service, {"text": TEXT})
     candidates = reply.pop("candidates")
     tokens = ["🌧", "The", "Dog", "is", "in", "the", "pebble", "."]
-    assert reply == {"text": TEXT, "tokens": tokens, "spans": SPANS, "triples": [], "windows": None}
+    assert reply == {"text": TEXT, "tokens": tokens, "spans": SPANS, "triples": [], "triplets": [], "windows": None}
     assert candidates["span"][0] == DOCUMENTS[2]
     assert sorted(candidates["span"], key=lambda each: each["text"]) == DOCUMENTS
 
@@ -318,7 +318,7 @@ def test_models_of_the_wrong_kind_fail_the_build(project, add, checkpoint):
 
 @pytest.mark.server
 def test_relik_s_variables_reach_a_torchserve_worker(module_project, service):
-    with serving(module_project, "entities", TOP_K="1", ANNOTATION_TYPE="word", INDEX_PRECISION="16") as server:
+    with serving(module_project, "entities/r1", TOP_K="1", ANNOTATION_TYPE="word", INDEX_PRECISION="16") as server:
         reply = server.ask("/predictions/entities", "a dog")
         assert (reply["spans"], reply["candidates"]["span"]) == ([[1, 2, "Hound", ["dog"]]], [DOCUMENTS[2]])
         assert len(server.ask("/predictions/entities", ["a dog " * 300, "a"])[0]["spans"]) == 300
@@ -336,6 +336,9 @@ def test_the_starter_round_tells_namesakes_apart(project):
         "Atlanta is the capital of the state of Georgia.": ["--NME--", "Georgia (U.S. state)"],
         "Tom Einstein sells shoes. Einstein is tired.": ["--NME--", "--NME--"],
         "Albert Einstien explained relativity.": ["Albert Einstein"],
+        "The Chicago Bulls were flying from Chicago to Paris.": ["Chicago Bulls", "Chicago", "Paris"],
+        "Jordan is a country in the Middle East. Jordan scored 40 points.": ["Jordan", "--NME--", "Michael Jordan"],
+        "Jordan signed a treaty.": ["Jordan"],
     }
     replies = ask(service, list(expected))
     assert {reply["text"]: [span[2] for span in reply["spans"]] for reply in replies} == expected

@@ -27,7 +27,7 @@ from .projection import write_projection
 from .samples import read_samples
 from .sources.adapter import Adapter
 from .sources.base import LoadedModel
-from .sources.checkpoint import Checkpoint
+from .sources.checkpoint import Checkpoint, load_masked
 from .sources.fetch import Source, fetch
 from .sources.onnx_file import OnnxSource
 from .sources.static import StaticTable
@@ -81,13 +81,17 @@ class Builder:
         return model
 
     def add_projection(self, source: str, model: Model) -> None:
-        write_projection(self._fetch(source), model, self.directory, self._hardware)
+        write_projection(load_masked(*self._base_and_adapter(source)), model, self.directory, self._hardware)
+
+    def _base_and_adapter(self, name: str) -> tuple[Source, Adapter | None]:
+        source = self._fetch(name)
+        adapter = Adapter.find(source)
+        return adapter.find_base(self._fetch) if adapter else source, adapter
 
     def _load(self, name: str, head: Head) -> LoadedModel:
-        source = self._fetch(name)
-        if adapter := Adapter.find(source):
-            base = adapter.find_base(self._fetch)
-            return Checkpoint(base, head, self.config.do_lower_case, adapter)
+        source, adapter = self._base_and_adapter(name)
+        if adapter:
+            return Checkpoint(source, head, self.config.do_lower_case, adapter)
         if source.graph is None and is_static(source.directory):
             return StaticTable(source, head)
         if source.graph is None:

@@ -12,6 +12,7 @@ from ..models.insights.attribution import GRADIENTS, METHODS
 from ..models.spec import PYTORCH_FILES, ModelSpec
 from ..pipelines import mode_named
 from ..service.apis import APIS
+from ..service.apis.tei import AUTO_TRUNCATE
 
 
 def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
@@ -21,7 +22,7 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
     explains = pipeline.explains() and config.insights
     has_gradients = models[MAIN_PART].has_embedding_layer and any((contents / name).is_file() for name in PYTORCH_FILES)
     shapes[""] = {"request": mode.request, "reply": mode.reply} | ({"insight": mode.insight} if explains else {})
-    apis = {path: api for path, api in APIS.items() if api.mode == config.mode}
+    apis = {path: api.translators[config.mode] for path, api in APIS.items() if config.mode in api.translators}
     shapes |= {path: {"request": api.request, "reply": api.reply} for path, api in apis.items()}
     return Interface(
         **vars(pipeline.labelling(config.read_mode_keys(pipeline.settings_type), models[MAIN_PART])),
@@ -31,7 +32,7 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
         insight_methods=[each for each in METHODS if explains and (has_gradients or each != GRADIENTS)],
         takes_plain_text=pipeline.takes_plain_text,
         takes_inputs=pipeline.takes_inputs,
-        variables=list(mode.variables),
+        variables=[*mode.variables, *[AUTO_TRUNCATE] * ("info" in apis)],
         schemas={
             path: {role: _inlined(TypeAdapter(kind).json_schema()) for role, kind in kinds.items()}
             for path, kinds in shapes.items()

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-import transformers
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
 from ..errors import BuildError
@@ -19,7 +18,6 @@ from ..models.spec import PRETRAINED_FILE, PROJECTION_FILE, Hardware
 from .engines import graph
 from .engines.weights import point_at
 from .parity import TOLERANCE
-from .sources.fetch import Source
 
 _PROBES = ("The soup was cold.", "Who is in the shed?")
 
@@ -37,8 +35,8 @@ class _Head(torch.nn.Module):
         return self.model(input_ids=torch.zeros(hidden.shape[:2], dtype=torch.long), return_dict=True).logits
 
 
-def write_projection(source: Source, encoder: Model, directory: Path, hardware: Hardware) -> None:
-    head = _Head(_load(source))
+def write_projection(masked: Any, encoder: Model, directory: Path, hardware: Hardware) -> None:
+    head = _Head(masked)
     hidden = encoder.run(encoder.tokenizer.encode_all([[text] for text in _PROBES]))
     path = directory / PROJECTION_FILE
     with (
@@ -61,24 +59,4 @@ def write_projection(source: Source, encoder: Model, directory: Path, hardware: 
         point_at(holder, path)
     found = np.concatenate([logits for _, logits, _ in Projection(directory, hardware).logits(hidden)])
     if not (difference := np.abs(found - expected).max()) <= TOLERANCE * max(1, np.abs(expected).max()):
-        raise BuildError(f"the export of the head of {source.name} differs from PyTorch by {difference:.2g}")
-
-
-def _load(source: Source) -> Any:
-    needs = "sparse_embedding needs a masked language model"
-    if source.graph:
-        raise BuildError(f"{needs} in PyTorch's weights, and {source.name} is an ONNX graph")
-    try:
-        model, report = transformers.AutoModelForMaskedLM.from_pretrained(
-            source.directory,
-            dtype=torch.float32,
-            local_files_only=True,
-            trust_remote_code=False,
-            weights_only=True,
-            output_loading_info=True,
-        )
-    except Exception as error:
-        raise BuildError(f"{needs}, and {source.name} cannot be loaded as one: {str(error)[:200]}") from None
-    if missing := sorted(report["missing_keys"]):
-        raise BuildError(f"{needs}, and {source.name} lacks {', '.join(missing[:4])}; check the round's 'mode'")
-    return model
+        raise BuildError(f"the export of the head of {encoder.spec.source} differs from PyTorch by {difference:.2g}")

@@ -22,13 +22,18 @@ from ._arguments import add_labels, check_labels
 
 
 def add_table(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="CSV, TSV, JSON Lines, or a text a line; - is standard input")
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines or a text a line, gzipped or not; .xlsx; Parquet; - is standard input",
+    )
     add_labels(parser)
     group = parser.add_argument_group("reading FILE (seldom needed)")
     group.add_argument("--text-column", metavar="NAME", help="the text, hypothesis, question or documents")
     group.add_argument("--context-column", metavar="NAME", help="the premise, passage, query, or a pair's first text")
     group.add_argument("--label-column", metavar="NAME", help="the true label or answer; '' for none")
     group.add_argument("--format", choices=list(READERS), help="default: by the file's name, or else its first line")
+    group.add_argument("--sheet", metavar="NAME", help="default: the one sheet that has the columns")
     group.add_argument("--encoding", help="default: UTF-8, or what a byte order mark says")
 
 
@@ -43,7 +48,8 @@ def opened_table(arguments: Namespace, names: Sequence[str]) -> Iterator[tuple[T
     flags = Columns(arguments.text_column, arguments.context_column, arguments.label_column)
     name = "standard input" if arguments.file == "-" else arguments.file
     with rereadable(arguments.file) as path:
-        yield open_table(modes[0], path, flags, name=name, format=arguments.format, encoding=arguments.encoding)
+        options = {key: getattr(arguments, key) for key in ("format", "encoding", "sheet")}
+        yield open_table(modes[0], path, flags, name=name, **options)
 
 
 def open_rounds(
@@ -55,8 +61,9 @@ def open_rounds(
     services = [open_service(project.round(name).archive) for name in names]
     scorer = scorer_for(services[0].record, table, columns, fields)
     roles = ", ".join(f"the {role} in {name!r}" for role, name in vars(scorer.columns).items() if isinstance(name, str))
-    header = f", under the header on line {table.header.line}" if table.header and table.header.line > 1 else ""
-    say(printable(f"Reading {table.name} as {table.format}{header}: {roles}"))
+    sheet = f", sheet {table.reader.sheet!r}" if table.reader.sheet else ""
+    header = f", under the header on line {table.reader.header_line}" if table.reader.header_line > 1 else ""
+    say(printable(f"Reading {table.name} as {table.format}{sheet}{header}: {roles}"))
     return services, scorer
 
 

@@ -6,6 +6,7 @@ interrupted goes on where it stopped when you give the same command again.
 
 Examples:
   roundserve score sentiment reviews.csv > scored.csv
+  roundserve score sentiment reviews.xlsx --out scored.xlsx
   roundserve score nli/r1 pairs.jsonl --out scored.jsonl --metrics metrics.json
 """
 
@@ -13,12 +14,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..errors import DataError
+from ..evaluate.score.output import OUTPUT_FORMATS, Output
 from ..evaluate.score.resuming import refuse_finished
 from ..evaluate.score.scoring import Scoring
 from ..evaluate.score.tally import SUMMARY_FORMAT
-from ..evaluate.score.writing import OUTPUT_FORMATS
 from ..files import write_json
-from ..tables.table import SUFFIXES
 from ..terminal import say
 from ._arguments import fields_of
 from ._tables import add_table, check_outputs, open_rounds, opened_table
@@ -39,9 +39,9 @@ def run(arguments: Namespace) -> None:
     if out:
         refuse_finished(out, overwrite=arguments.overwrite)
     with opened_table(arguments, [arguments.round]) as (table, columns):
-        format = arguments.to or _format_for(out) or ("csv" if table.format == "text" else table.format)
+        output = Output.choose(out, arguments.to, table)
         (service,), scorer = open_rounds([arguments.round], table, columns, fields_of(arguments))
-        scoring = Scoring(service, scorer, table, format)
+        scoring = Scoring(service, scorer, table, output)
         tally = scoring.to_file(out, overwrite=arguments.overwrite) if out else scoring.to_standard_output()
     if tally.outcomes:
         # Standard output holds one kind of result: the rows, unless they went to a file.
@@ -53,10 +53,3 @@ def run(arguments: Namespace) -> None:
         write_json(arguments.metrics, about | tally.as_json(scorer))
     if tally.failed == tally.rows:
         raise DataError(f"no row of {table.name} could be scored")
-
-
-def _format_for(out: Path | None) -> str | None:
-    suffix = out.suffix.lower() if out else ""
-    if suffix in (".xlsx", ".xls", ".parquet", ".gz"):
-        raise DataError(f"cannot write {suffix} files; end --out in .csv, .tsv or .jsonl")
-    return SUFFIXES.get(suffix)

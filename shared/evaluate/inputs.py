@@ -7,9 +7,10 @@ from typing import Any
 
 from ..archive.record import Record
 from ..pipelines import mode_named
-from ..pipelines.scorer import Columns, LabelledFile, Scorer
+from ..pipelines.scorer import Columns, LabelledFile, Scorer, folded
 from ..tables.columns import find_label, find_texts, names_in
 from ..tables.table import Table
+from ..terminal import printable, say
 
 
 def open_table(mode_name: str, path: Path, flags: Columns, **options: str | None) -> tuple[Table, Columns]:
@@ -24,5 +25,22 @@ def open_table(mode_name: str, path: Path, flags: Columns, **options: str | None
 
 def scorer_for(record: Record, table: Table, columns: Columns, fields: Mapping[str, Any] | None = None) -> Scorer:
     """`fields` join every request."""
+    fields = fields or {}
+    if columns.label:
+        _settle_class_names(table, columns.label, fields.get("candidate_labels") or record.interface.labels)
     labels = (row.cells.get(columns.label) for row in table) if columns.label else ()
-    return mode_named(record.mode).scorer(LabelledFile(record.interface, columns, table.columns, labels, fields or {}))
+    return mode_named(record.mode).scorer(LabelledFile(record.interface, columns, table.columns, labels, fields))
+
+
+def _settle_class_names(table: Table, column: str, own: list[str]) -> None:
+    """A data set may number the round's labels in another order, or number them alike and name them otherwise."""
+    theirs = table.reader.class_names(column)
+    if not theirs or len(own) == 1:
+        return
+    places = {folded(name): at for at, name in enumerate(own)}
+    is_moved = any(places.get(folded(name), at) != at for at, name in enumerate(theirs))
+    if len(theirs) != len(own) or is_moved or places.keys() == set(map(folded, theirs)):
+        table.reader.use_class_names(column)
+    else:
+        pairs = ", ".join(f"{name} is {ours}" for name, ours in zip(theirs, own, strict=True))
+        say(printable(f"{table.name} has other names for its labels, so they are matched by number: {pairs}"))

@@ -18,6 +18,8 @@ def texts_in(row: Row, columns: Columns) -> list[str]:
         raise DataError(row.problem)
     texts = []
     for column in filter(None, (columns.context, columns.text)):
+        if column in row.not_text:
+            raise DataError(f"{column!r} holds {row.not_text[column]}")
         value = row.cells.get(column)
         is_list = isinstance(value, list) and columns.lists and column == columns.text
         if not (is_list or isinstance(value, str | int | float)) or value != value or not as_text(value).strip():
@@ -52,7 +54,7 @@ def find_texts(table: Table, shapes: Sequence[TextColumns], flags: Columns | Non
         if names and not given and not _matching(table, names, but=text or context)
     }
     advice = "Rename a column" + (f", or pass {' and '.join(f'{flag} NAME' for flag in missing)}" if flags else "")
-    if flags and table.header and not usual.context:
+    if flags and table.format in ("csv", "tsv") and not usual.context:
         advice += ". If it is a text a line with no header, pass --format text"
     raise DataError(
         f"{table.name} has no column {' or '.join(map(repr, missing.values()))}; {_listing(table)}. {advice}"

@@ -4,30 +4,17 @@ import csv
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
-from typing import NamedTuple, Self
+from itertools import islice
+from typing import Self
 
-from ..errors import DataError
-from ..pipelines.scorer import folded
-from .rows import FENCE, Row, free_name
-
-HEAD_LINES = 50
-"""The header must lie within this many lines."""
+from .header import HEAD_LINES, Record, distinct_names, ranked
+from .rows import FENCE, Reader, Row
+from .text_file import TextFile
 
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 # The csv module's own limit is under what a round may read, and would make a long text look like a lost quote.
 csv.field_size_limit(2**23)
-
-
-class _Record(NamedTuple):
-    line: int
-    cells: list[str]
-    badly_quoted: bool = False
-
-    @property
-    def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -42,29 +29,19 @@ class Header:
     @classmethod
     def find(cls, head: list[str], known: Collection[str]) -> Self:
         """The first row with a `known` (folded) name, under the separator that makes the most of it."""
-        ranked = [
-            (_rank(record, above, known), separator, record)
+        candidates = [
+            (rank, separator, record)
             for separator in _SEPARATORS
-            for above, record in pairwise([_Record(0, []), *_records(head, separator, spaced=True)])
+            for rank, record in ranked(_records(head, separator, spaced=True), known)
         ]
-        if not ranked:
+        if not candidates:
             return cls(0, [], ",", spaced=False)
-        _, separator, record = max(ranked, key=lambda each: each[0])
+        _, separator, record = max(candidates, key=lambda each: each[0])
         names = [cell.strip() for cell in record.cells]
         if len(names) == 1:  # with one column, a comma is just a comma
             return cls(record.line, names, _NO_SEPARATOR, spaced=False)
         spaced = all(cell.startswith(" ") for cell in head[record.line - 1].split(separator)[1:])
         return cls(record.line, names, separator, spaced)
-
-    def columns(self, known: Collection[str], file_name: str) -> list[str]:
-        """A distinct name for each column, the unnamed and the repeated too."""
-        columns: list[str] = []
-        for at, name in enumerate(self.names):
-            if name in columns and folded(name) in known:
-                raise DataError(f"{file_name} has two columns named {name!r}; rename one")
-            unique = name and name not in columns
-            columns.append(name if unique else free_name(name or f"column_{at + 1}", [*columns, *self.names]))
-        return columns
 
     def rows(self, lines: Iterable[str], columns: list[str]) -> Iterator[Row]:
         for record in _records(islice(lines, self.line, None), self.separator, self.spaced, after=self.line):
@@ -86,14 +63,19 @@ class Header:
             yield Row(record.line, cells, problem)
 
 
-def _rank(record: _Record, above: _Record, known: Collection[str]) -> tuple[int, ...]:
-    # A cell that reads "review" names no column if it is data under a row just as full, and may not if it is alone.
-    is_data = above.line + 1 == record.line and above.filled >= record.filled > 1
-    named = not is_data and any(folded(cell) in known for cell in record.cells)
-    return named, record.filled > 1, -record.line, len(record.cells)
+class Delimited(Reader):
+    def __init__(self, file: TextFile, known: Collection[str]) -> None:
+        self._file, self._header = file, Header.find(list(islice(file.lines(), HEAD_LINES)), known)
+        self.header_line, self._columns = self._header.line, distinct_names(self._header.names, known, file.name)
+
+    def __iter__(self) -> Iterator[Row]:
+        return self._header.rows(self._file.lines(), self._columns)
+
+    def columns(self, seen: list[str]) -> list[str]:
+        return [each for each in self._columns if each in seen or each in self._header.names]
 
 
-def _records(lines: Iterable[str], separator: str, spaced: bool, after: int = 0) -> Iterator[_Record]:
+def _records(lines: Iterable[str], separator: str, spaced: bool, after: int = 0) -> Iterator[Record]:
     """Records that hold something. A lost quote spoils its own line only: those that it swallowed are read again."""
     source = enumerate(lines, after + 1)
     again: deque[tuple[int, str]] = deque()
@@ -110,11 +92,11 @@ def _records(lines: Iterable[str], separator: str, spaced: bool, after: int = 0)
         taken.clear()
         try:
             cells = next(csv.reader(iter(take, None), delimiter=separator, skipinitialspace=spaced, strict=True))
-            record = _Record(taken[0][0], cells)
+            record = Record(taken[0][0], cells)
         except StopIteration:
             return
         except csv.Error:
             again.extendleft(reversed(taken[1:]))
-            record = _Record(taken[0][0], taken[0][1].rstrip("\r\n").split(separator), badly_quoted=True)
+            record = Record(taken[0][0], taken[0][1].rstrip("\r\n").split(separator), badly_quoted=True)
         if record.filled:
             yield record

@@ -5,10 +5,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DataError
-from .rows import FENCE, Row
+from .rows import FENCE, Reader, Row
+from .text_file import TextFile
 
 
-def read(lines: Iterator[str], name: str) -> Iterator[Row]:
+class JsonLines(Reader):
+    def __init__(self, file: TextFile) -> None:
+        self._file = file
+
+    def __iter__(self) -> Iterator[Row]:
+        return _read(self._file.lines(), self._file.name)
+
+
+def _read(lines: Iterator[str], name: str) -> Iterator[Row]:
     is_first = True
     for at, line in enumerate(lines, 1):
         if not line.strip():

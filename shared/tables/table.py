@@ -1,6 +1,5 @@
-"""A file of texts in CSV, TSV, JSON Lines or plain text, read a row at a time."""
+"""A file of texts in any of the formats, read a row at a time."""
 
-import json
 import shutil
 import sys
 import tempfile
@@ -12,19 +11,35 @@ from typing import Any
 
 from ..errors import DataError
 from ..pipelines.scorer import folded
-from . import json_lines
-from .delimited import HEAD_LINES, Header
-from .rows import Row
+from .delimited import Delimited, Header
+from .formats import format_of
+from .header import HEAD_LINES
+from .json_lines import JsonLines
+from .rows import Reader, Row
+from .text_file import PlainText, TextFile
 
-READERS: dict[str, Callable[["Table"], Iterator[Row]]] = {
-    "csv": lambda table: table.delimited_rows(),
-    "tsv": lambda table: table.delimited_rows(),
-    "jsonl": lambda table: json_lines.read(table.lines(), table.name),
-    "text": lambda table: (Row(at, {"text": line.strip()}) for at, line in enumerate(table.lines(), 1) if line.strip()),
+
+def _workbook(file: TextFile, known: Collection[str], sheet: str | None) -> Reader:
+    from .workbook import Workbook  # openpyxl is slow to import
+
+    return Workbook(file.path, file.name, known, sheet)
+
+
+def _parquet(file: TextFile, known: Collection[str], _: None) -> Reader:
+    from .parquet import Parquet  # pyarrow is an extra
+
+    return Parquet(file.path, file.name, known)
+
+
+READERS: dict[str, Callable[[TextFile, Collection[str], Any], Reader]] = {
+    "csv": lambda file, known, _: Delimited(file, known),
+    "tsv": lambda file, known, _: Delimited(file, known),
+    "jsonl": lambda file, *_: JsonLines(file),
+    "text": lambda file, *_: PlainText(file),
+    "xlsx": _workbook,
+    "parquet": _parquet,
 }
-"""By the name that ``--format`` takes. ``evaluate/score/writing.py`` has the formats that are written."""
-SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # what a byte order mark gives; any other answer is a guess
+"""By the name that ``--format`` takes. ``evaluate/score/output.py`` has the formats that are written."""
 
 
 class Table:
@@ -38,41 +53,21 @@ class Table:
         name: str | None = None,
         format: str | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> None:
         """`known` are column names that the caller looks for, by which a header is told from a title."""
         self.path = path
         self.name: str = name or str(path)
-        with path.open("rb") as file:
-            found = json.detect_encoding(file.read(4))
-        self.encoding = encoding if encoding and found not in _MARKED else found
-        known, head = set(map(folded, known)), list(islice(self.lines(), HEAD_LINES))
-        self.format = format or SUFFIXES.get(path.suffix.lower()) or _guess_format(head, known)
-        self.header = Header.find(head, known) if self.format in ("csv", "tsv") else None
-        self._header_columns = self.header.columns(known, self.name) if self.header else []
+        known, file = set(map(folded, known)), TextFile(path, self.name, encoding)
+        self.encoding = file.encoding
+        self.format = format or format_of(path, self.name) or _guess_format(file, known)
+        if sheet is not None and self.format != "xlsx":
+            raise DataError(f"--sheet is for workbooks, and {self.name} is read as {self.format}")
+        self.reader = READERS[self.format](file, known, sheet)
         self.size, self.columns = self._survey()
 
     def __iter__(self) -> Iterator[Row]:
-        return READERS[self.format](self)
-
-    def delimited_rows(self) -> Iterator[Row]:
-        assert self.header
-        return self.header.rows(self.lines(), self._header_columns)
-
-    def lines(self) -> Iterator[str]:
-        read = 0
-        try:
-            with self.path.open(encoding=self.encoding, newline="") as file:
-                for line in file:
-                    read += 1
-                    yield line
-        except LookupError:
-            raise DataError(f"{self.encoding!r} is not an encoding; try cp1252, shift_jis or utf-16-le") from None
-        except UnicodeError as error:
-            read += error.object.count(b"\n", 0, error.start) if isinstance(error, UnicodeDecodeError) else 0
-            raise DataError(
-                f"{self.name} is not {self.encoding.upper()} (line {read + 1}); save it as UTF-8, or pass --encoding "
-                "(Excel on Western Windows writes cp1252). A workbook, Parquet or .gz file must first be saved as CSV."
-            ) from None
+        return iter(self.reader)
 
     def _survey(self) -> tuple[int, list[str]]:
         size, readable = 0, False
@@ -86,9 +81,7 @@ class Table:
         if not readable:
             first = next(iter(self))
             raise DataError(f"no row of {self.name} reads as {self.format}. Line {first.line}: {first.problem}")
-        if self.header:
-            return size, [each for each in self._header_columns if each in seen or each in self.header.names]
-        return size, list(seen)
+        return size, self.reader.columns(list(seen))
 
 
 @contextmanager
@@ -108,9 +101,9 @@ def rereadable(name: str) -> Iterator[Path]:
         yield Path(copy.name)
 
 
-def _guess_format(head: list[str], known: Collection[str]) -> str:
+def _guess_format(file: TextFile, known: Collection[str]) -> str:
     """For ``.txt`` and pipes: a text a line, unless the first line is plainly JSON or a header."""
-    first = next(filter(str.strip, head), "")
+    first = next(filter(str.strip, islice(file.lines(), HEAD_LINES)), "")
     if first.strip() == "[" or first.lstrip().startswith(('{"', '[{"')):
         return "jsonl"
     header = Header.find([first], known)

@@ -8,8 +8,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from shared.build.rounds import build
 from shared.errors import BuildError
 from tests.support.checkpoints import Reference
+from tests.support.projects import add_round
 
 from .converting import convert, load
 
@@ -45,6 +47,13 @@ def test_a_class_of_the_same_name_with_other_weights_is_refused(source):
     (source / "other.safetensors").replace(source / "model.safetensors")
     with pytest.raises(BuildError, match=r"needs code of its own.* no place for its bert\.encoder\.layer\.0\.gate"):
         load(source)
+
+
+def test_a_sparse_model_with_a_head_of_its_own_is_refused(project, checkpoint, tmp_path):
+    path = shutil.copytree(checkpoint("bert", "masked"), tmp_path / "model") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"auto_map": {"AutoModelForMaskedLM": "own.GatedLM"}}))
+    with pytest.raises(BuildError, match=r"needs code of its own.* names GatedLM"):
+        build(add_round(project, "t/r1", path.parent, mode="sparse_embedding"))
 
 
 def test_damaged_weights_are_not_blamed_on_the_code(source):

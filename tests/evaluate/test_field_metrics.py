@@ -75,15 +75,29 @@ def test_rankings(scored, roundserve, more, tmp_path):
         assert (each["before"], each["after"]) == pytest.approx((before[name], after[name]), abs=1e-5)
 
 
-def test_relevant_and_other_documents_in_two_columns(scored, more, tmp_path):
+def test_relevant_and_other_documents_in_two_columns(scored, roundserve, more, tmp_path):
     encoder = CrossEncoder(more["rerank/r1"], device="cpu")
     scores = [encoder.predict([(row["query"], each) for each in row["documents"]]) for row in QUERIES]
     rows = [
         {"query": row["query"], "positive": row["documents"][0], "negative": row["documents"][1:]} for row in QUERIES
     ]
     expected = ndcg_score([[1] + [0] * 12] * len(rows), scores, k=10)
-    for path in (write_jsonl(tmp_path / "rows.jsonl", rows), write_csv(tmp_path / "rows.csv", rows)):
+    numbered = [
+        {"query": row["query"], "positive": row["positive"]}
+        | {f"negative_{at}": each for at, each in enumerate(row["negative"], 1)}
+        for row in rows
+    ]
+    for path in (
+        write_jsonl(tmp_path / "rows.jsonl", rows),
+        write_csv(tmp_path / "rows.csv", rows),
+        write_csv(tmp_path / "numbered.csv", numbered),
+        write_csv(tmp_path / "margins.csv", [row | {"label": 2.5} for row in rows]),
+    ):
         assert scored("rerank/r1", path)[1]["ndcg@10"] == pytest.approx(expected, abs=1e-5)
+
+    graded = [{"query": row["query"], "positive": row["positive"], "score": 0.9} for row in rows]
+    found = roundserve("score", "rerank/r1", write_jsonl(tmp_path / "graded.jsonl", graded)).records
+    assert [row["scores"] for row in found] == [pytest.approx(each[:1], abs=1e-5) for each in scores]
 
 
 @pytest.mark.parametrize("value", [["it's", 'a "b"', "c, d", "\\"], ["one"], [3, 0, -7], [0.5, 1e-9], ["word"] * 40])
@@ -102,6 +116,12 @@ def test_any_other_cell_stays_text(cell):
 def test_a_file_of_rankings_calibrates_on_each_pair(tmp_path):
     samples = read_samples(write_jsonl(tmp_path / "rows.jsonl", QUERIES), pairs=True)
     assert samples == [[row["query"], each] for row in QUERIES for each in row["documents"]]
+
+
+def test_a_file_of_tagged_words_calibrates_on_each_sentence(tmp_path):
+    rows = [{"tokens": text.split(), "ner_tags": ["O"] * len(text.split())} for text in TEXTS]
+    for path in (write_jsonl(tmp_path / "rows.jsonl", rows), write_csv(tmp_path / "rows.csv", rows)):
+        assert read_samples(path, pairs=False) == [[text] for text in TEXTS]
 
 
 def test_a_pair_a_row_is_correlated(scored, more, tmp_path):

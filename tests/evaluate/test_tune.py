@@ -117,6 +117,30 @@ def test_embeddings_agree_by_cosine(project, tune, checkpoint, texts):
     assert found["mean_drift"] == pytest.approx(1 - cosines.mean(), rel=0.02)
 
 
+def test_a_reranker_is_asked_what_score_asks_it(project, tune, checkpoint, tmp_path):
+    model = checkpoint(labels=("score",))
+    rows = [{"query": f"{TEXTS[at]} {at}", "documents": TEXTS[at + 1 : at + 4]} for at in range(10, 30)]
+    keys = {"mode": "rerank", "min_agreement": 0, "sample_file": str(write_jsonl(tmp_path / "own.jsonl", rows[:8]))}
+    service = open_round(add_round(project, "rerank/r1", model, precision="int8", **keys))
+    reference = Reference(model)
+    drifts = [
+        max(
+            abs(reference.logits(row["query"], row["documents"][each["index"]]).sigmoid().item() - each["score"])
+            for each in ask(service, row)["results"]
+        )
+        for row in rows[8:]
+    ]
+
+    contrasts = [{"query": row["query"], "pos": row["documents"][0], "neg": row["documents"][1:]} for row in rows[8:]]
+    report, _ = tune("rerank/r1", write_jsonl(tmp_path / "contrasts.jsonl", contrasts), *QUICK)
+    assert report["measured"][1]["mean_drift"] == pytest.approx(np.mean(drifts), abs=1e-6)
+
+    listed = write_jsonl(tmp_path / "listed.jsonl", [*rows, {"query": "Who?", "documents": "no list"}])
+    report, said = tune("rerank/r1", listed, *FP32)
+    assert report["rows"] == len(drifts)
+    assert "8 rows: rerank/r1 is calibrated on them" in said and "must hold a JSON list" in said
+
+
 @pytest.mark.parametrize("name", ["qa/r1", "entities/r1"])
 def test_other_modes(roundserve, tmp_path, name):
     rows = [{"text": text, "question": "Who?", "context": text} for text in TEXTS[:8]]

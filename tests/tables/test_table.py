@@ -94,7 +94,7 @@ def test_unnamed_and_repeated_columns_keep_their_cells(read):
     ("name", "content", "message"),
     [
         ("a.csv", CLEAN.encode("cp1252"), r"not UTF-8 \(line 2\).*--encoding"),
-        ("a.xlsx", b"PK\x03\x04\x14\x00\xc3\x28", "workbook.*saved as CSV"),
+        ("a.xlsx", b"PK\x03\x04\x14\x00\xc3\x28", "cannot be read as an .xlsx workbook"),
         ("a.csv", "", "no rows"),
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "id,words\n1,hi\n", "'id', 'words'.*--text-column"),

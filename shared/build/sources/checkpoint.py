@@ -10,7 +10,7 @@ import torch
 
 from ...errors import BuildError, InvalidField
 from ...files import read_json_object, write_json
-from ...models.engines.torch import AUTO_CLASSES, HeadOutput, TorchEngine, load_pretrained
+from ...models.engines.torch import AUTO_CLASSES, HeadOutput, TorchEngine, load_as, load_pretrained
 from ...models.insights.layers import embed
 from ...models.model import Model
 from ...models.spec import Hardware, Head
@@ -25,6 +25,7 @@ from .vocabulary import load_tokenizer, markers
 _SPARE = re.compile(r"pooler|position_|predictions|lm_head|^cls\.|^vocab_")
 """Weights left over from pretraining."""
 _HEADS = re.compile(r"(classifier|decoder|head|qa_outputs|score)\.")
+_MASKED = "AutoModelForMaskedLM"
 
 
 class Checkpoint(LoadedModel):
@@ -77,8 +78,8 @@ def _load_model(source: Source, head: Head, adapter: Adapter | None) -> Any:
     except Exception as error:
         raise source.unloadable(error) from None
     missing = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
-    unused = sorted(key for key in report["unexpected_keys"] if not _SPARE.search(key))
-    _check_own_class(source, head, model, unused)
+    unused = [key for key in _unused(report) if head.gives_logits or not _HEADS.match(key)]
+    _check_own_class(source, AUTO_CLASSES[head], model, unused)
     if adapter:
         model, replaced = merged(model, adapter, keeps_head=AUTO_CLASSES[head] != "AutoModel")
         source, missing = adapter.source, missing - replaced
@@ -97,18 +98,38 @@ def _load_model(source: Source, head: Head, adapter: Adapter | None) -> Any:
     return model.eval()
 
 
-def _check_own_class(source: Source, head: Head, model: Any, unused: list[str]) -> None:
+def load_masked(source: Source, adapter: Adapter | None) -> Any:
+    """A masked language model with its head. With an adapter, `source` is its base."""
+    needs = "sparse_embedding needs a masked language model"
+    if source.graph:
+        raise BuildError(f"{needs} in PyTorch's weights, and {source.name} is an ONNX graph")
+    try:
+        model, report = load_as(_MASKED, source.directory, output_loading_info=True)
+    except Exception as error:
+        raise BuildError(f"{needs}, and {source.name} cannot be loaded as one: {str(error)[:200]}") from None
+    _check_own_class(source, _MASKED, model, _unused(report))
+    model, replaced = merged(model, adapter, keeps_head=True) if adapter else (model, set())
+    if missing := sorted({*report["missing_keys"]} - replaced):
+        raise BuildError(f"{needs}, and {source.name} lacks {', '.join(missing[:4])}; check the round's 'mode'")
+    return model
+
+
+def _unused(report: dict[str, Any]) -> list[str]:
+    return sorted(key for key in report["unexpected_keys"] if not _SPARE.search(key))
+
+
+def _check_own_class(source: Source, auto_class: str, model: Any, unused: list[str]) -> None:
     """transformers quietly puts its class for the ``model_type`` in place of the one that ``auto_map`` names.
 
     That is right only if it has since taken in that very architecture.
     """
     classes = read_json_object(source.directory / "config.json").get("auto_map") or {}
-    if AUTO_CLASSES[head] not in classes:
+    if auto_class not in classes:
         return
-    own, taken = str(classes[AUTO_CLASSES[head]]).rpartition(".")[2], type(model).__name__
+    own, taken = str(classes[auto_class]).rpartition(".")[2], type(model).__name__
     if own.casefold() != taken.casefold():
         raise source.needs_own_code(f"its auto_map names {own}, and transformers would run it as {taken}")
-    if unused := [key for key in unused if head.gives_logits or not _HEADS.match(key)]:
+    if unused:
         raise source.needs_own_code(f"transformers' {taken} has no place for its {', '.join(unused[:4])}")
     say(f"Taking transformers' {taken} for {source.name}, whose own code is not run")
 

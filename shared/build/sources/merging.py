@@ -50,6 +50,8 @@ def merged(model: Any, adapter: Adapter, *, keeps_head: bool) -> tuple[Any, set[
         )
     replaced = {name.rpartition(".")[0] for name in whole}
     lacking = [name.removeprefix(_PREFIX) for name in report.missing_keys if ".lora_" in name]
+    if not keeps_head:  # a bare encoder has a pooler, which nothing reads and the trained model may have lacked
+        lacking = [name for name in lacking if not name.startswith("pooler.")]
     if lacking := [name for name in lacking if name.partition(".lora_")[0] not in replaced]:
         raise BuildError(f"{adapter.source.name} lacks weights that its settings call for, such as {lacking[0]}")
     return model, set(whole)

@@ -2,12 +2,13 @@
 
 Beside it lies a progress file, which says what is being scored and how many bytes of the output are whole. A batch
 reaches the disk before the progress file counts it, so after a kill or a full disk the output is cut back to there.
+A format that cannot be added to is staged: the results gather in a partial file, from which it is written at the end.
 """
 
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,17 +19,17 @@ from ... import schema
 from ...errors import ConfigError, DataError
 from ...files import read_json_object, write_atomically
 from .tally import Tally
-from .writing import encoded
 
 PROGRESS_FORMAT = 1
 _START_AGAIN = "pass --overwrite to start it again, or choose another --out"
 
 
 class ResumableFile:
-    def __init__(self, path: Path, identity: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, identity: Mapping[str, str], *, staged: bool) -> None:
         """`identity` has all that decides the output, keyed by words that complete "... changed"."""
         self.tally = Tally()
         self._path, self._progress, self._identity = path, _progress_path(path), dict(identity)
+        self.growing = path.with_name(f"{path.name}.partial") if staged else path
         self._size, self._digest = 0, hashlib.sha256()
 
     def resume(self) -> None:
@@ -41,28 +42,50 @@ class ResumableFile:
             raise DataError(f"{self._progress} cannot be read ({error}); {_START_AGAIN}") from None
         if changed:
             raise DataError(f"{self._path} is unfinished, and {' and '.join(changed)} changed since; {_START_AGAIN}")
-        with self._path.open("rb") as file:
+        if self._path != self.growing and self._path.exists():
+            raise DataError(
+                f"{self._path} is unfinished, and another file has its name; move that away, or {_START_AGAIN}"
+            )
+        with self.growing.open("rb") as file:
             while chunk := file.read(min(2**20, self._size - file.tell())):
                 self._digest.update(chunk)
         if self._digest.hexdigest() != digest:
             raise DataError(f"{self._path} is unfinished, and was edited since; {_START_AGAIN}")
-        os.truncate(self._path, self._size)
+        os.truncate(self.growing, self._size)
 
     def start(self) -> None:
         self._path.unlink(missing_ok=True)
+        self.growing.unlink(missing_ok=True)
         self._save()  # first, so that there is never an output of ours with no progress file
 
-    def append(self, text: str) -> None:
+    def append(self, data: bytes) -> None:
         """Add the lines of the rows that `tally` has gained."""
-        data = encoded(text)
-        try:
-            with self._path.open("ab") as file:
+        with self._writing():
+            with self.growing.open("ab") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             self._size += len(data)
             self._digest.update(data)
             self._save()
+
+    def finish_with(self, write: Callable[[Path], None]) -> None:
+        """Make a staged file, whole or not at all."""
+        draft = self._path.with_name(f".{self._path.name}.draft")
+        try:
+            with self._writing():
+                write(draft)
+                with draft.open("rb") as file:
+                    os.fsync(file.fileno())
+                draft.replace(self._path)
+        finally:
+            draft.unlink(missing_ok=True)
+        self.growing.unlink()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise DataError(
                 f"cannot write {self._path}: {error.strerror}. Fix that, and the same command goes on from here"
@@ -79,7 +102,7 @@ def refuse_finished(path: Path, *, overwrite: bool) -> None:
 
 
 @contextmanager
-def resumable(path: Path, identity: Mapping[str, str], *, overwrite: bool) -> Iterator[ResumableFile]:
+def resumable(path: Path, identity: Mapping[str, str], *, overwrite: bool, staged: bool) -> Iterator[ResumableFile]:
     """The file is finished if the block ends without an error."""
     lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
     try:
@@ -88,8 +111,8 @@ def resumable(path: Path, identity: Mapping[str, str], *, overwrite: bool) -> It
         raise DataError(f"another roundserve is writing {path}; wait for it, or choose another --out") from None
     try:
         refuse_finished(path, overwrite=overwrite)
-        file = ResumableFile(path, identity)
-        if path.exists() and _progress_path(path).exists() and not overwrite:
+        file = ResumableFile(path, identity, staged=staged)
+        if (path.exists() or file.growing.exists()) and _progress_path(path).exists() and not overwrite:
             file.resume()
         else:
             file.start()

@@ -1,20 +1,23 @@
 """One round over one file."""
 
 import codecs
+import gzip
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...archive.protocol import RoundService
 from ...files import sha256_of
 from ...pipelines.scorer import Scorer
+from ...tables.rows import Row
 from ...tables.table import Table
 from ...terminal import printable, say
+from .output import Added, Output
 from .resuming import resumable
-from .running import batches, run
+from .running import Result, batches, run
 from .tally import Tally
-from .writing import Layout, encoded
+from .writing import Layout, encoded, json_lines
 
 
 @dataclass(frozen=True)
@@ -22,37 +25,59 @@ class Scoring:
     service: RoundService
     scorer: Scorer
     table: Table
-    format: str
+    output: Output
 
     def to_standard_output(self) -> Tally:
-        def write(text: str) -> None:
+        tally, layout = Tally(), self._layout(marked=False)
+        for header, rows, results in self._scored(tally, layout):
+            text = header + layout.lines(rows, results)
             sys.stdout.buffer.write(encoded(printable(text) if sys.stdout.isatty() else text))
             sys.stdout.buffer.flush()
-
-        return self._run(Tally(), write, marked=False)
+        return tally
 
     def to_file(self, path: Path, *, overwrite: bool) -> Tally:
-        record, table, fields = self.service.record, self.table, self.scorer.fields
-        identity = {
-            "the input file": sha256_of(table.path),
-            "the round": f"{record.name} {record.digest}",
-            "the flags": repr((self.scorer.columns, table.format, table.encoding, self.format, *fields.items())),
-        }
-        with resumable(path, identity, overwrite=overwrite) as file:
+        table, whole = self.table, self.output.whole
+        # A workbook, or a file that is not plain UTF-8, came from a spreadsheet, and its results will go back to one.
+        layout = self._layout(marked=table.format == "xlsx" or codecs.lookup(table.encoding).name != "utf-8")
+        with resumable(path, self._identity(), overwrite=overwrite, staged=bool(whole)) as file:
             if file.tally.rows:
                 say(f"Resuming {path} after row {file.tally.rows:,}")
-            # A file that is not plain UTF-8 came from a spreadsheet, and its results will go back to one.
-            return self._run(file.tally, file.append, marked=codecs.lookup(table.encoding).name != "utf-8")
+            for header, rows, results in self._scored(file.tally, layout):
+                data = encoded(self._staged(layout, rows, results) if whole else header + layout.lines(rows, results))
+                file.append(gzip.compress(data, mtime=0) if self.output.gzipped else data)  # gzip files join
+            if whole:
+                added = Added(list(layout.added.values()), file.growing)
+                file.finish_with(lambda draft: whole.write(table, added, draft))
+            return file.tally
 
-    def _run(self, tally: Tally, write: Callable[[str], None], *, marked: bool) -> Tally:
-        layout = Layout(self.format, self.table.columns, self.scorer, marked=marked)
+    def _identity(self) -> dict[str, str]:
+        record, table = self.service.record, self.table
+        flags = [self.scorer.columns, table.format, table.encoding, self.output.format, *self.scorer.fields.items()]
+        return {
+            "the input file": sha256_of(table.path),
+            "the round": f"{record.name} {record.digest}",
+            "the flags": repr((*flags, *filter(None, [table.reader.sheet]))),
+        }
+
+    def _layout(self, *, marked: bool) -> Layout:
+        layout = Layout(self.output.format, self.table.columns, self.scorer, marked=marked)
         for name, column in layout.added.items():
             if name != column:
                 say(f"The file has a column {name!r}, so this round's is named {column!r}")
+        return layout
+
+    def _staged(self, layout: Layout, rows: list[Row], results: list[Result]) -> str:
+        assert self.output.whole
+        records = list(map(layout.our_cells, results))
+        for row, cells in zip(rows, records, strict=True):
+            self.output.whole.check_cells(row.line, cells)
+        return json_lines(records)
+
+    def _scored(self, tally: Tally, layout: Layout) -> Iterator[tuple[str, list[Row], list[Result]]]:
+        """Each batch that `tally` has not counted yet, after the header if it is the first."""
         for rows in batches(self.table, self.scorer, self.service.record.name, skip=tally.rows):
             header = "" if tally.rows else layout.header()
             results = run(self.service, self.scorer, rows)
             for row, result in zip(rows, results, strict=True):
                 tally.add(row, result)
-            write(header + layout.lines(rows, results))
-        return tally
+            yield header, rows, results

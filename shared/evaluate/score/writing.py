@@ -11,9 +11,7 @@ from ...pipelines.scorer import Scorer, as_text
 from ...tables.rows import Row, free_name
 from .running import Result
 
-OUTPUT_FORMATS = ("csv", "tsv", "jsonl")
-
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?\s*", re.ASCII)
 
 
@@ -33,12 +31,12 @@ class Layout:
         return "\ufeff" * self._marked + self._delimited([[*self._columns, *self.added.values()]])
 
     def lines(self, rows: Sequence[Row], results: Sequence[Result]) -> str:
-        records = [row.cells | self._our_cells(result) for row, result in zip(rows, results, strict=True)]
+        records = [row.cells | self.our_cells(result) for row, result in zip(rows, results, strict=True)]
         if self._format == "jsonl":
-            return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+            return json_lines(records)
         return self._delimited(map(record.get, (*self._columns, *self.added.values())) for record in records)
 
-    def _our_cells(self, result: Result) -> dict[str, Any]:
+    def our_cells(self, result: Result) -> dict[str, Any]:
         cells: dict[str, Any] = {"error": result.error}
         if result.prediction:
             cells |= {**result.prediction.cells, "truncated": result.prediction.truncated}
@@ -56,6 +54,10 @@ class Layout:
         return "".join(lines)
 
 
+def json_lines(records: Iterable[dict[str, Any]]) -> str:
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
 def encoded(text: str) -> bytes:
     """A lone surrogate, which UTF-8 cannot hold, becomes the escape that JSON would have for it."""
     return text.encode(errors="backslashreplace")
@@ -64,4 +66,4 @@ def encoded(text: str) -> bytes:
 def _inert(value: Any) -> str:
     """An apostrophe keeps a spreadsheet from running a cell as a formula. A number needs none."""
     text = as_text(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -1,31 +1,34 @@
 """The rows to tune on. They are held in memory only."""
 
+import json
 import random
+from collections.abc import Iterable
 from contextlib import suppress
 
-from ...build.samples import read_samples
+from ...archive.protocol import Request
+from ...build.samples import inputs_in, read_samples
 from ...errors import BuildError, DataError
 from ...pipelines.metrics import counted
-from ...pipelines.scorer import Columns
+from ...pipelines.scorer import Columns, Scorer
 from ...project.project import RoundFolder
 from ...tables.columns import texts_in
+from ...tables.rows import Row
 from ...tables.table import Table
 from ...terminal import printable, say
 
 
-def draw_rows(round: RoundFolder, table: Table, columns: Columns, most: int) -> list[list[str]]:
-    """The texts of up to `most` rows from all over the file, the same on every run, and in no order of length."""
+def draw_rows(round: RoundFolder, table: Table, columns: Columns, most: int) -> list[Row]:
+    """Up to `most` rows from all over the file, the same on every run, and in no order of length."""
     calibrated, chance = _calibration_texts(round), random.Random(0)
-    drawn: list[list[str]] = []
+    drawn: list[Row] = []
     usable = known = 0
     for row in table:
         with suppress(DataError):
-            texts = texts_in(row, columns)
-            if calibrated.issuperset(texts):
+            if (inputs := inputs_in(row, columns)) and all(map(calibrated.issuperset, inputs)):
                 known += 1
                 continue
             usable += 1
-            drawn.insert(chance.randrange(usable), texts)
+            drawn.insert(chance.randrange(usable), row)
             del drawn[most:]
     source = "its 'sample_file'" if round.config().sample_file else "the built-in samples"
     why = f"{round.name} is calibrated on them ({source}), which would flatter the agreement"
@@ -41,6 +44,21 @@ def draw_rows(round: RoundFolder, table: Table, columns: Columns, most: int) -> 
         say(f"Leaving out {counted(unreadable, 'row')} with no text")
     say(printable(f"Tuning on {len(drawn):,} of the {counted(table.size, 'row')} in {table.name}"))
     return drawn
+
+
+def requests_for(scorer: Scorer, rows: Iterable[Row]) -> list[Request]:
+    """What `score` would send."""
+    bodies, problems = [], []
+    for row in rows:
+        try:
+            bodies.append(scorer.request_for(texts_in(row, scorer.columns), row.cells))
+        except DataError as error:
+            problems.append(error)
+    if not bodies:
+        raise problems[0]
+    if problems:
+        say(printable(f"Leaving out {counted(len(problems), 'row')}: {problems[0]}"))
+    return [Request(json.dumps(body).encode()) for body in bodies]
 
 
 def _calibration_texts(round: RoundFolder) -> set[str]:

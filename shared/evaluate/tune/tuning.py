@@ -1,12 +1,10 @@
 """One round through every variant and layout, a variant at a time."""
 
 import asyncio
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...archive.protocol import Request
 from ...build.freshness import Built
 from ...build.inputs import observe
 from ...build.trial import handler_kind
@@ -23,7 +21,7 @@ from ..inputs import scorer_for
 from .agreement import Agreement, Reference
 from .choice import Choice, Measured, Setup, choose
 from .speed import measure
-from .texts import draw_rows
+from .texts import draw_rows, requests_for
 from .variants import EXACT, Variant, built, locked_inputs, variants
 from .workers import Workers, check_room, layouts, running
 
@@ -122,7 +120,7 @@ class Tuning:
         if self.measured:
             return self.reference.agreement(await workers.answer_all(self.reference.requests, self.plan.clients))
         scorer = scorer_for(build.record, self._table, self._columns, self._fields)
-        requests = [Request(json.dumps(scorer.request(texts)).encode()) for texts in self._rows]
+        requests = requests_for(scorer, self._rows)
         self.reference = Reference(scorer, requests, await workers.answer_all(requests, self.plan.clients))
         return Agreement(share=1, mean_drift=0, most_drift=0)
 

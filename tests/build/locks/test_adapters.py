@@ -105,6 +105,43 @@ def test_an_embedder_from_the_hub_goes_stale_with_its_local_base(project, checkp
     assert why_stale(round) == "base changed"
 
 
+def train_sparse(folder, base, targets):
+    """Save an adapter of a masked language model. Returns SPLADE's weights from peft's model."""
+    reference = Reference(base, "masked")
+    model = peft.get_peft_model(reference.model, peft.LoraConfig(target_modules=targets, init_lora_weights=False))
+    model.eval().save_pretrained(folder, save_embedding_layers=False)
+    return splade(reference)
+
+
+def splade(reference):
+    return reference.logits(TEXT).relu().log1p().max(dim=0).values
+
+
+def sparse_weights(round, like):
+    (terms,), found = ask(open_round(round), {"inputs": TEXT}), np.zeros(len(like))
+    found[[each["index"] for each in terms]] = [each["value"] for each in terms]
+    return found
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("targets", [["query", "dense"], ["query", "word_embeddings"]])
+def test_a_sparse_models_head_comes_from_the_base_that_is_locked(project, checkpoint, publish, tmp_path, targets):
+    expected = train_sparse(tmp_path / "adapter", checkpoint("bert", "masked"), targets)
+    set_keys(tmp_path / "adapter", base_model_name_or_path="someone/base", revision="stable")
+    publish("someone/base", checkpoint("bert", "masked"), 1, "stable")
+    publish("someone/base", checkpoint("bert", "masked", seed=1), 2)
+    round = add_round(project, "t/r1", tmp_path / "adapter", mode="sparse_embedding")
+    np.testing.assert_allclose(sparse_weights(round, expected), expected, atol=1e-4)
+
+
+def test_an_adapter_beside_whole_weights_is_not_applied_to_a_sparse_models_head(project, checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("bert", "masked"), tmp_path / "both")
+    expected = splade(Reference(folder, "masked"))
+    train_sparse(folder, checkpoint("bert", "masked"), ["dense"])
+    round = add_round(project, "t/r1", folder, mode="sparse_embedding")
+    np.testing.assert_allclose(sparse_weights(round, expected), expected, atol=1e-4)
+
+
 def test_a_config_beside_the_adapter_names_its_labels_and_bin_weights_load(model, tmp_path):
     expected = train(folder := tmp_path / "adapter", model)
     torch.save(peft.load_peft_weights(str(folder)), folder / "adapter_model.bin")

@@ -13,12 +13,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 __version__ = "0.2.0.dev0"
 
 __all__ = [
-    "Client", "InvalidField", "RoundHandler", "RoundserveError", "VerificationError", "captum_sequence_forward",
-    "check_fields", "construct_input_ref", "generate_response_signature", "get_word_token", "handler_initialize",
-    "open_embedder", "summarize_attributions", "verify", "verify_dynabench",
+    "AsyncClient", "Client", "InvalidField", "RoundHandler", "RoundserveError", "VerificationError",
+    "captum_sequence_forward", "check_fields", "construct_input_ref", "generate_response_signature", "get_word_token",
+    "handler_initialize", "open_embedder", "summarize_attributions", "verify", "verify_dynabench",
 ]  # fmt: skip
 _HOMES = {
-    "client": "Client",
+    "client": "AsyncClient Client",
     "errors": "InvalidField RoundserveError VerificationError",
     "fields": "check_fields",
     "local.service": "open_embedder",
@@ -29,7 +29,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from .client import Client
+    from .client import AsyncClient, Client
     from .errors import InvalidField, RoundserveError, VerificationError
     from .fields import check_fields
     from .hosts.torchserve import RoundHandler, handler_initialize

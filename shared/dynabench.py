@@ -19,11 +19,13 @@ def off_the_ends(probability: float) -> float:
     return min(max(probability, _MARGIN), 1 - _MARGIN)
 
 
-def signature_of(request: Any, reply: Mapping[str, Any], secret: str, mode: str) -> str:
+def signature_of(request: Any, reply: Mapping[str, Any], secret: str, mode: str, *, stripped: bool = False) -> str:
+    """Archives of the first release sign a question's texts `stripped`."""
     fields = {"hypothesis": request} if isinstance(request, str) else request
     if mode == "question_answering":
         prediction = f"{bool(reply.get('model_is_correct'))}|{reply['text']}"
-        texts = [fields["context"].strip(), fields[name_used(fields, "hypothesis", "question")].strip()]
+        texts = [fields["context"], fields[name_used(fields, "hypothesis", "question")]]
+        texts = [text.strip() for text in texts] if stripped else texts
     else:
         prediction = "|".join(map(str, reply["prob"]))
         texts = [fields[name_used(fields, "context", "premise")]] if mode == "nli" else []

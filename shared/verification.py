@@ -2,7 +2,8 @@
 
 import hmac
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Number
 from typing import Any
 
 from . import dynabench, signing
@@ -13,6 +14,14 @@ from .keys import Key, Keyring
 _RECEIPT = {"task": str, "task_id": int, "round_id": int, "model": str, "key_id": str, "issued_at": int, "signed": str}
 _CLOCK_SKEW_SECONDS = 60
 _SHORTEST_DIGEST = 12
+_OPTIONS: dict[str, tuple[Any, str]] = {
+    "task": (str, "a task's name"),
+    "round_id": (Number | None, "one round's number, or None for any round"),
+    "task_id": (Number | None, "a number"),
+    "max_age": (Number | None, "a number of seconds"),
+    "expect": (Mapping | None, "a dict of the request's fields"),
+    "model": (str | None, "the round's digest, as a string"),
+}
 
 
 def verify(
@@ -36,6 +45,7 @@ def verify(
     `max_age` is in seconds. `expect` holds fields that the request must have, such as a user's id.
     `model` is the round's digest, or at least its first 12 digits.
     """
+    check_options(task=task, round_id=round_id, task_id=task_id, max_age=max_age, expect=expect or None, model=model)
     if model is not None and len(model) < _SHORTEST_DIGEST:
         raise ConfigError(f"give at least the first {_SHORTEST_DIGEST} digits of the model's digest")
     _require(reply, _RECEIPT)
@@ -65,14 +75,29 @@ def verify_dynabench(
     request: Any, reply: Mapping[str, Any], *, task_id: int, round_id: int, mode: str, secret: str | Sequence[str]
 ) -> Mapping[str, Any]:
     """Check a ``dynabench-sha1`` reply. The scheme is weak, so `verify` never falls back to it."""
+    for name, value in (("task_id", task_id), ("round_id", round_id)):
+        if not isinstance(value, Number | str):
+            raise ConfigError(f"`{name}` must be one number, which the signature covers, not {type(value).__name__}")
     _require(reply, {"signed": str})
-    claimed = {**reply, "task_id": task_id, "round_id": round_id}
+    claimed, keys = {**reply, "task_id": task_id, "round_id": round_id}, _given(secret)
     try:
-        expected = [dynabench.signature_of(request, claimed, key.secret, mode) for key in _given(secret)]
+        expected = [
+            dynabench.signature_of(request, claimed, key.secret, mode, stripped=stripped)
+            for key in keys
+            for stripped in (False, True)
+        ]
     except (KeyError, TypeError, AttributeError, UnicodeError, InvalidField):
         raise VerificationError(f"the request or reply does not have the shape of mode {mode!r}") from None
     _compare(expected, reply["signed"])
     return reply
+
+
+def check_options(**options: object) -> None:
+    """A caller's mistake is not a VerificationError, which would pass for a forged reply."""
+    for name, value in options.items():
+        kind, wanted = _OPTIONS[name]
+        if not isinstance(value, kind):
+            raise ConfigError(f"`{name}` must be {wanted}, not {type(value).__name__}")
 
 
 def _require(reply: object, kinds: Mapping[str, type]) -> None:
@@ -94,6 +119,8 @@ def _keys(secret: str | Sequence[str] | None, task: str, round_id: float) -> lis
 
 def _given(secret: str | Sequence[str]) -> list[Key]:
     secrets = [secret] if isinstance(secret, str) else secret
+    if secrets and not (isinstance(secrets, Collection) and all(isinstance(each or "", str) for each in secrets)):
+        raise ConfigError("`secret` must be a string, or a list of strings")
     if not secrets or not all(secrets):
         raise ConfigError("the secret is empty, and anyone can sign with an empty secret")
     return [Key(each) for each in secrets]

@@ -2,7 +2,10 @@
 
 import json
 import time
+from datetime import timedelta
+from decimal import Decimal
 
+import numpy as np
 import pytest
 from hypothesis import assume, given, settings, strategies as st
 
@@ -111,6 +114,12 @@ def test_the_worked_dynabench_examples(vector, mode):
         verify_dynabench({}, vector, **options)
 
 
+def test_a_question_that_an_older_archive_signed_stripped_still_verifies():
+    vector = VECTORS["dynabench-sha1"][2]
+    options = {"task_id": 2, "round_id": 2, "mode": "question_answering", "secret": SECRET}
+    assert verify_dynabench(vector | {"hypothesis": vector["hypothesis"] + " "}, vector, **options) is vector
+
+
 @pytest.mark.parametrize("name", ACCEPTED)
 def test_accepted(name):
     _, (request, reply, options) = ACCEPTED[name]
@@ -138,6 +147,25 @@ def test_an_option_that_would_check_nothing_is_an_error(options):
     with pytest.raises(ConfigError):
         verify(REQUEST, REPLY, **EXPECTED | options)
     assert verify_in_node([(REQUEST, REPLY, EXPECTED | options)])[0].startswith("TypeError")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("round_id", each) for each in ([1, 2], "r4")),
+        *(("secret", each) for each in (b"bytes", 7)),
+        *{"task": ["hs"], "task_id": "5", "max_age": timedelta(minutes=5), "expect": ["uid"], "model": 10**12}.items(),
+    ],
+)
+def test_an_option_of_the_wrong_type_is_named(name, value):
+    with pytest.raises(ConfigError, match=f"`{name}` must be"):
+        verify(REQUEST, REPLY, **EXPECTED | {name: value})
+
+
+def test_a_round_may_be_any_kind_of_number_but_dynabench_needs_one():
+    assert all(verify(REQUEST, REPLY, **EXPECTED | {"round_id": each}) for each in (4.0, Decimal(4), np.int64(4)))
+    with pytest.raises(ConfigError, match="`round_id` must be one number"):
+        verify_dynabench(REQUEST, REPLY, task_id=5, round_id=[1, 2], mode="nli", secret=SECRET)
 
 
 def test_javascript_refuses_missing_and_misspelt_options():

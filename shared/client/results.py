@@ -1,0 +1,41 @@
+"""What a verified reply gives its caller."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verified:
+    """Keep `request` and `reply` to prove the result later."""
+
+    round_id: int
+    truncated: bool
+    request: Mapping[str, Any] = field(repr=False)
+    reply: Mapping[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Prediction(Verified):
+    label: str
+    prob: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Answer(Verified):
+    text: str
+    start: int
+    end: int
+    prob: float
+
+
+@dataclass(frozen=True)
+class Ranking(Verified):
+    results: list[dict[str, Any]]
+    """Each document's ``index``, ``score`` and ``truncated``, best first."""
+
+
+@dataclass(frozen=True)
+class Tagged(Verified):
+    entities: list[dict[str, Any]]
+    """Each one's ``start``, ``end``, ``text``, ``label`` and ``score``."""

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from .. import __version__
-from ..errors import RoundserveError
+from ..errors import ConfigError, RoundserveError
 
 _DESCRIPTION = "Signed predictions, word attributions and embeddings from TorchServe model archives."
 _EXAMPLE = """\
@@ -19,6 +19,8 @@ Example:
   roundserve serve sentiment
   roundserve predict sentiment "It is a good day"    # in a second terminal
 """
+_CLIENTS = ("explain", "predict", "verify")
+"""The commands that only ask a server or read its replies."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -56,7 +58,15 @@ def parser_for(chosen: str) -> argparse.ArgumentParser:
             formatter_class=layout,
         )
         if name == chosen:
+            _check_system(name)
             module = import_module(f"{__package__}.{path.stem}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser
+
+
+def _check_system(command: str) -> None:
+    if sys.platform == "win32" and command not in _CLIENTS:
+        raise ConfigError(
+            f"`{command}` needs Linux or macOS. On Windows, run `wsl --install`, and install roundserve inside WSL."
+        )

@@ -25,16 +25,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
     parser.add_argument("--insights", action="store_true", help="add PyTorch's weights and libraries, for gradients")
+    parser.add_argument(
+        "--bare-embeddings",
+        action="store_true",
+        help="on Hugging Face, answer texts with a list, as InferenceClient needs",
+    )
 
 
 def run(arguments: Namespace) -> None:
     project, names, platform, out = Project.find(), arguments.rounds, arguments.platform, arguments.out
+    if arguments.bare_embeddings and platform != "huggingface":
+        raise ConfigError("--bare-embeddings goes with --for huggingface; elsewhere, ask at the round's /hf route")
     if platform == "container":
         records = export_container(project, names, out, insights=arguments.insights)
     elif len(names) > 1:
         raise ConfigError(f"--for {platform} takes one round; export each to its own folder, or use --for container")
     else:
-        records = [export(project.round(names[0]), PLATFORMS[platform], out, insights=arguments.insights)]
+        options = {"insights": arguments.insights, "bare_embeddings": arguments.bare_embeddings}
+        records = [export(project.round(names[0]), PLATFORMS[platform], out, **options)]
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
     say(f"Exported {', '.join(each.name for each in records)} for {platform}: {size / 1e6:.0f} MB")
     if own_code := [each.name for each in records if each.handler != "standard"]:
@@ -43,4 +51,6 @@ def run(arguments: Namespace) -> None:
         say("Clients need a token: make one with `roundserve tokens add NAME` before you start the container.")
     elif records[0].interface.signs:
         say("This round signs its replies: set ROUNDSERVE_SECRET in the environment that it runs in.")
+    elif platform == "huggingface" and records[0].mode == "embedding" and not arguments.bare_embeddings:
+        say("For InferenceClient's feature_extraction, pass truncate=True there, or export with --bare-embeddings.")
     print(out)

@@ -1,5 +1,6 @@
 """Writes the exported folder: the round's archive unpacked, with the platform's handler in place of TorchServe's."""
 
+import math
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -36,12 +37,21 @@ class Platform:
 
 
 PLATFORMS = {
-    "lambda": Platform({_HANDLER: "lambda_handler.tmpl", "Dockerfile": "Dockerfile.tmpl"}, requirements.for_image),
+    "lambda": Platform(
+        {
+            _HANDLER: "lambda_handler.tmpl",
+            "Dockerfile": "Dockerfile.tmpl",
+            "template.yaml": "lambda_template.yaml.tmpl",
+        },
+        requirements.for_image,
+    ),
     "huggingface": Platform({_HANDLER: "huggingface_handler.tmpl"}, requirements.for_huggingface),
 }
 
 
-def export(round: RoundFolder, platform: Platform, out: Path, *, insights: bool = False) -> Record:
+def export(
+    round: RoundFolder, platform: Platform, out: Path, *, insights: bool = False, bare_embeddings: bool = False
+) -> Record:
     """Build the round if it has changed, and fill `out`, which must be new or empty."""
     check_empty(out)
     build_selection(Project(round.root), [round.name])
@@ -53,14 +63,26 @@ def export(round: RoundFolder, platform: Platform, out: Path, *, insights: bool 
         )
     if insights and not requirements.takes_gradients(record):
         raise ConfigError(f"{round.name} gives no insights from gradients; leave out --insights")
-    lines = platform.pin(requirements.libraries(record, insights=insights))
+    if bare_embeddings and (record.mode != "embedding" or "hf" not in record.interface.schemas):
+        raise ConfigError("--bare-embeddings is for an embedding round; one that is older needs `build --repack` first")
+    libraries = requirements.libraries(record, insights=insights)
+    lines = platform.pin(libraries)
     with whole_or_empty(out):
         _unpack(round.archive, out, keep_weights=insights)
         (out / "requirements.txt").write_text("\n".join(lines) + "\n")
-        values = {"round": round.name, "python": ".".join(map(str, _LAMBDA_PYTHON))}
+        values: dict[str, object] = {"round": round.name, "python": ".".join(map(str, _LAMBDA_PYTHON))}
+        values |= {"signs": record.interface.signs, "bare_embeddings": bare_embeddings}
+        size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) / 2**20
+        values["memory"], values["timeout"] = lambda_sizes(size, has_torch="torch" in libraries)
         for name, template in platform.templates.items():
             (out / name).write_text(TEMPLATES.get_template(template).render(values))
     return record
+
+
+def lambda_sizes(size: float, *, has_torch: bool) -> tuple[int, int]:
+    """Memory and seconds for a folder of `size` MiB: above what docs/serverless.md measured, with a whole CPU."""
+    needed = 4 * size + 1536 if has_torch else 2 * size + 512
+    return min(max(math.ceil(needed / 256) * 256, 1792), 10_240), min(60 * math.ceil(size / 60), 900)
 
 
 def _unpack(archive: Path, out: Path, *, keep_weights: bool) -> None:

@@ -14,7 +14,7 @@ from ..errors import ConfigError
 from ..service import wire
 from ..service.service import as_request_error
 from .torchserve import handler_initialize
-from .torchserve_batching import read_request, write_response
+from .torchserve_batching import is_grpc, read_request, write_response
 
 
 class HandwrittenHandler:
@@ -29,6 +29,8 @@ class HandwrittenHandler:
     def handle(self, data: list[dict[str, Any]], context: Any) -> list[Any]:
         (row,) = data  # these archives are built with a batch size of 1
         context.set_response_header(0, ROUND_HEADER, self._name)
+        if is_grpc(context, 0):  # TorchServe kills a worker that leaves the end of a stream unsaid
+            context.set_response_header(0, "ts_stream_next", "false")
         try:
             body = wire.decode(read_request(row, context, 0), self._limits, takes_plain_text=True)
             context.set_response_content_type(0, CONTENT_TYPE)

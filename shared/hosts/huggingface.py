@@ -2,12 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from ..archive.protocol import Request
+from ..archive.protocol import Request, Route
 from ..errors import RoundserveError
 from ..service import Service
-from ..service.wire import as_body
+from ..service.apis import huggingface, tei
+from ..service.wire import as_body, encode
+
+_CLIENTS_OBJECTS = {"question_answering": {"question", "context"}, "embedding": {"source_sentence", "sentences"}}
 
 
 class Refused(RoundserveError):
@@ -15,14 +18,34 @@ class Refused(RoundserveError):
 
 
 class EndpointHandler:
+    bare_embeddings: ClassVar[bool] = False
+    """Whether texts with no option get the bare list that ``InferenceClient`` needs, or the mode's own reply."""
+
     def __init__(self, path: str = "") -> None:
         self._service = Service(Path(path) if path else Path(__file__).parents[2])
 
     def __call__(self, data: Any) -> Any:
-        (response,) = self._service.answer([Request(as_body(self._unwrapped(data)))])
+        if self._is_from_client(data):
+            request = Request(as_body(data), route=Route(path=huggingface.PATH))
+        else:
+            request = Request(as_body(self._unwrapped(data)))
+        (response,) = self._service.answer([request])
+        reply = json.loads(response.body)
         if response.status != 200:
-            raise Refused(response.body.decode())
-        return json.loads(response.body)
+            raise Refused(encode({name: value for name, value in reply.items() if name != "error"}).decode())
+        return reply
+
+    def _is_from_client(self, data: Any) -> bool:
+        """``InferenceClient`` always sends "parameters", if empty, except for feature extraction."""
+        if not isinstance(data, dict) or huggingface.PATH not in self._service.record.interface.schemas:
+            return False
+        inputs, mode = data.get("inputs"), self._service.record.mode
+        if isinstance(inputs, dict):
+            keys = _CLIENTS_OBJECTS.get(mode, self._service.pipeline.input_keys)
+            return data.keys() == {"inputs", "parameters"} and inputs.keys() == keys
+        if mode == "embedding":
+            return self.bare_embeddings or not data.keys().isdisjoint(("normalize", *tei.CUTTING))
+        return data.keys() == {"inputs", "parameters"}
 
     def _unwrapped(self, data: Any) -> Any:
         """An endpoint passes on only bodies that have "inputs", so every request travels in that field."""

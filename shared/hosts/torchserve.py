@@ -14,12 +14,16 @@ from ts.torch_handler.base_handler import BaseHandler
 from ..archive.protocol import Route
 from ..archive.record import MAIN_PART, Record
 from ..config import CONFIG_FILE, RoundConfig
-from ..errors import ArchiveError
+from ..errors import ArchiveError, NotFound
 from ..models.engines import ENGINES
 from ..pipelines.base import Job, Reply
 from ..service import Service
 from ..service.metrics import Metric
 from .torchserve_batching import ContinuousBatcher
+
+_STEPS = ("preprocess", "inference", "postprocess")
+_ROUTES_OF_OWN_STEPS = ("", "v1/embeddings")
+"""On any other, a step would miss the fields that it edits, and the reply would not be the round's."""
 
 
 def handler_initialize(ctx: Any) -> tuple[str, str, torch.device, RoundConfig]:
@@ -80,10 +84,15 @@ class RoundHandler(BaseHandler):  # type: ignore[misc]
 class _HandlerSteps:
     def __init__(self, handler: RoundHandler) -> None:
         self._handler = handler
-        self._may_edit_body = type(handler).preprocess is not RoundHandler.preprocess
+        self._own = [name for name in _STEPS if getattr(type(handler), name) is not getattr(RoundHandler, name)]
 
     def parse(self, body: Any, route: Route) -> Job:
-        own = copy.deepcopy(body) if self._may_edit_body else body
+        if self._own and route.path not in _ROUTES_OF_OWN_STEPS:
+            raise NotFound(
+                f"{self._handler.service.record.name} has a {self._own[0]} of its own in handler.py, which does not "
+                f"know the shapes of /{route.path}; ask at the round's own URL"
+            )
+        own = copy.deepcopy(body) if "preprocess" in self._own else body
         (job,) = self._handler.preprocess([{"body": own, "route": route}])
         return job
 

@@ -26,6 +26,7 @@ _PAUSE_SECONDS_WHEN_ALL_ARE_SLOW = 0.025
 _PAUSE_SECONDS_PER_OPEN_REQUEST = 0.002
 _QUIET_AFTER_SECONDS = 2
 _ABANDONED_AFTER_SECONDS = 3
+_SEQUENCE_HEADERS = "ts_request_sequence"
 _LARGEST_REPLY = 2**27
 """``max_response_size`` in config.properties. TorchServe kills a worker that sends more."""
 
@@ -71,12 +72,14 @@ class ContinuousBatcher:
         bodies, context.stopping_criteria = [], []
         for index, key in enumerate(ids):
             is_accepted = self._open[key].accepted.is_set()  # read first: a refusal is ready before this is set
+            over_grpc = is_grpc(context, index)
             if self._open[key].future.done():
                 response = _response_of(self._open.pop(key))
-                finished = True if key in self._begun else None  # None makes a plain reply, not a last chunk
+                # None makes a plain HTTP reply, not a last chunk. A gRPC stream must be told that it has ended.
+                finished = True if key in self._begun or over_grpc else None
             else:
-                response, finished = Response(200, b"", self._service.headers), False
-                if is_accepted:
+                response, finished = Response(200, b"", self._open[key].headers), False
+                if is_accepted and not over_grpc:  # there, the first chunk would be the whole reply
                     self._begun.add(key)
                 else:  # a chunk would send the status. TorchServe keeps a request that a step says nothing of.
                     del context.request_ids[index]
@@ -92,14 +95,31 @@ class ContinuousBatcher:
 
 
 def read_request(row: dict[str, Any], context: Any, index: int) -> Request:
-    headers = context.get_all_request_header(index)
+    headers = _headers(context, index)
     content_type = next((value for name, value in headers.items() if name.lower() == "content-type"), "")
-    body = row.get("body", b"")
+    body = _grpc_body(row) if is_grpc(context, index) else row.get("body", b"")
     if not isinstance(body, bytes | bytearray):  # a configuration without decode_input_request=false
         is_text = isinstance(body, str) and not content_type.startswith(CONTENT_TYPE)
         body = (body if is_text else json.dumps(body)).encode()
     route = Route(explain=headers.get("explain") == "True", path=headers.get("url_path", ""))
-    return Request(bytes(body), content_type if isinstance(content_type, str) else "", route)
+    return Request(bytes(body), content_type, route)
+
+
+def is_grpc(context: Any, index: int) -> bool:
+    """TorchServe passes on every HTTP header, and no gRPC metadata. Only some HTTP routes have a ``url_path``."""
+    return all(name.startswith(_SEQUENCE_HEADERS) for name in _headers(context, index))
+
+
+def _headers(context: Any, index: int) -> dict[str, str]:
+    """Among them, TorchServe describes each input under its name."""
+    return {name: value for name, value in context.get_all_request_header(index).items() if isinstance(value, str)}
+
+
+def _grpc_body(inputs: dict[str, Any]) -> Any:
+    """TorchServe's own client sends the whole body as ``data``. Any other inputs are the request's fields."""
+    if inputs.keys() in ({"data"}, {"body"}):
+        return next(iter(inputs.values()))
+    return {name: value.decode(errors="surrogateescape") for name, value in inputs.items()}
 
 
 def write_response(response: Response, context: Any, index: int) -> bytes:

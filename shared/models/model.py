@@ -5,12 +5,12 @@ from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ..errors import ArchiveError, InternalError, InvalidField
-from .engines import ENGINES, PRECISIONS, implementation_of
+from .engines import ENGINES, PRECISIONS, implementation_of, transformers4
 from .engines.base import Engine
 from .insights.attribution import Attribution
 from .insights.occlusion import Scores, occlude
@@ -98,7 +98,24 @@ class Model:
 
         claim(self._hardware)
         weights = load_archived(self._directory, self.spec.head).to(self._hardware.device)
+        if transformers4.is_installed():
+            self._require_agreement(weights)
         return Explainer(weights, pad_id=self.spec.pad_id, uses_segments=self.spec.uses_segments)
+
+    def _require_agreement(self, weights: Any) -> None:
+        """Another version may read the configuration otherwise, and would explain a model that is not this one."""
+        from .engines.torch import TorchEngine, head_output
+
+        if not (exact := self.engine if self.spec.precision == "fp32" else self.engine.exact):
+            return  # rounding would hide the difference
+        with np.load(self._directory / PROBES_FILE) as probes:
+            inputs = [self.tokenizer.encode(text) for text in probes["texts"].tolist()]
+        own = TorchEngine(head_output(weights, self.spec), self.spec, self._hardware)
+        if not _drift(_outputs([own], inputs), _outputs([exact], inputs)) <= PRECISIONS["fp32"]:
+            raise InvalidField(
+                f'"insight" by gradients needs transformers 5 for {self.spec.source}, which the version installed '
+                'here runs differently. Send "method": "occlusion"'
+            )
 
     def store_probes(self, texts: Sequence[str]) -> None:
         np.savez(self._directory / PROBES_FILE, texts=np.array(texts), outputs=self._probe(texts))
@@ -107,8 +124,7 @@ class Model:
         """Refuse to serve where the answers differ from the build's. This also warms the engine up."""
         with np.load(self._directory / PROBES_FILE) as probes:
             expected, found = probes["outputs"], self._probe(probes["texts"].tolist())
-        drift = np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1e-6)
-        if not drift <= PRECISIONS[self.spec.precision]:
+        if not (drift := _drift(found, expected)) <= PRECISIONS[self.spec.precision]:
             raise ArchiveError(
                 f"this machine gives other answers than the one that built the archive: {self.spec.source} "
                 f"({self.spec.engine}, {self.spec.precision}) is off by {drift:.1%}. "
@@ -117,5 +133,12 @@ class Model:
 
     def _probe(self, texts: Sequence[str]) -> Floats:
         inputs = [self.tokenizer.encode(text) for text in texts]
-        engines = filter(None, (self.engine, self.engine.exact))
-        return np.concatenate([output.ravel() for engine in engines for output in engine.run(inputs)])
+        return _outputs(filter(None, (self.engine, self.engine.exact)), inputs)
+
+
+def _outputs(engines: Iterable[Engine], inputs: Sequence[Tokens]) -> Floats:
+    return np.concatenate([output.ravel() for engine in engines for output in engine.run(inputs)])
+
+
+def _drift(found: Floats, expected: Floats) -> float:
+    return float(np.linalg.norm(found - expected)) / max(float(np.linalg.norm(expected)), 1e-6)

@@ -31,6 +31,9 @@ class Pieces:
     def __getitem__(self, window: slice) -> "Pieces":
         return Pieces(self.ids[window], self.offsets[window])
 
+    def cut(self, length: int, *, keep_end: bool = False) -> "Pieces":
+        return self[max(len(self) - length, 0) :] if keep_end else self[:length]
+
 
 @dataclass(frozen=True, slots=True)
 class _Slot:
@@ -74,10 +77,10 @@ class Tokenizer:
         """One text or a pair, cut to the model's length."""
         return self.encode_all([texts])[0]
 
-    def encode_all(self, inputs: Sequence[Sequence[str]]) -> list[Tokens]:
+    def encode_all(self, inputs: Sequence[Sequence[str]], *, keep_end: bool = False) -> list[Tokens]:
         """Each input is one text or a pair."""
         pieces = iter(self.split([text for texts in inputs for text in texts]))
-        return [self.assemble(*(next(pieces) for _ in texts)) for texts in inputs]
+        return [self.assemble(*(next(pieces) for _ in texts), keep_end=keep_end) for texts in inputs]
 
     def split(self, texts: Sequence[str]) -> list[Pieces]:
         """Each text whole. To read a long one in windows, slice its pieces and `assemble` each slice."""
@@ -88,13 +91,14 @@ class Tokenizer:
         """How many tokens of text fit beside the special tokens of one text, or of a pair."""
         return self.max_length - sum(slot.source is None for slot in self._layouts[texts])
 
-    def assemble(self, *parts: Pieces) -> Tokens:
+    def assemble(self, *parts: Pieces, keep_end: bool = False) -> Tokens:
         """Lay out one text or a pair as the model expects, cutting the longer first."""
         lengths = [len(part) for part in parts]
         kept = _fit(lengths, self.room(len(parts)))
+        cut = [part.cut(length, keep_end=keep_end) for part, length in zip(parts, kept, strict=True)]
         tokens = Tokens([], [], [], [], truncated=kept != lengths)
         for slot in self._layouts[len(parts)]:
-            piece = Pieces([slot.id], [(0, 0)]) if slot.source is None else parts[slot.source][: kept[slot.source]]
+            piece = Pieces([slot.id], [(0, 0)]) if slot.source is None else cut[slot.source]
             tokens.ids.extend(piece.ids)
             tokens.offsets.extend(piece.offsets)
             tokens.segments.extend([slot.segment] * len(piece))

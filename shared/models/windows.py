@@ -49,11 +49,11 @@ def join_windows(inputs: Sequence[Tokens], outputs: Sequence[Floats], overlap: f
     return np.concatenate([output[own] for output, own in zip(outputs, own_positions(inputs, overlap), strict=True)])
 
 
-def cut_first(tokenizer: Tokenizer, parts: Sequence[Pieces], source: int) -> Tokens:
+def cut_first(tokenizer: Tokenizer, parts: Sequence[Pieces], source: int, *, keep_end: bool = False) -> Tokens:
     """A pair in which text number `source` is cut before the other, though never below an eighth of the room."""
     room, other = tokenizer.room(2), parts[1 - source]
-    own = parts[source][: max(room - len(other), room // 8)]
-    pair = (other[: room - len(own)], own)
+    own = parts[source].cut(max(room - len(other), room // 8), keep_end=keep_end)
+    pair = (other.cut(room - len(own), keep_end=keep_end), own)
     return replace(tokenizer.assemble(*(pair if source else pair[::-1])), truncated=sum(map(len, parts)) > room)
 
 

@@ -4,21 +4,24 @@ import base64
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import venv
 
 import pytest
+import yaml
 
 from shared.errors import ArchiveError, ConfigError
-from shared.export.folder import PLATFORMS, export
-from shared.hosts.aws_lambda import MAX_REPLY_BYTES, LambdaHandler
+from shared.export.folder import PLATFORMS, export, lambda_sizes
+from shared.hosts.aws_lambda import MAX_REPLY_BYTES, LambdaHandler, UnsupportedEvent
 from shared.hosts.huggingface import EndpointHandler, Refused
 from shared.verification import verify
 from tests.conformance.hosts import Runtime
 from tests.support.checkpoints import Reference
-from tests.support.projects import HANDLER, SECRET, add_round
+from tests.support.manual import blocks
+from tests.support.projects import CHECKOUT, HANDLER, SECRET, add_round
 from tests.support.servers import roundserve
 
 REQUEST = {"hypothesis": "It is a good day"}
@@ -178,6 +181,88 @@ def test_a_reply_past_lambdas_limit_is_compressed_or_else_refused(embed_folder):
     assert "fewer texts" in json.loads(as_openai["body"])["error"]["message"]
 
 
+def balancer_event(body, **headers):
+    context = {"elb": {"targetGroupArn": "arn:aws:elasticloadbalancing:us-east-1:123456789012:targetgroup/a/1"}}
+    return {"requestContext": context, "httpMethod": "POST", "path": "/", "body": json.dumps(body), **headers}
+
+
+def test_a_load_balancer_has_a_smaller_limit_and_may_list_its_headers(embed_folder):
+    embed = LambdaHandler(embed_folder)
+    few, more, most = ({"sentences": [str(number) for number in range(count)]} for count in (150, 300, 900))
+    accepts = {"multiValueHeaders": {"accept-encoding": ["br", "gzip"]}}
+
+    plain, refused = (embed(balancer_event(each, headers={})) for each in (few, more))
+    packed, too_large = (embed(balancer_event(each, **accepts)) for each in (more, most))
+
+    assert (plain["statusDescription"], plain["headers"]["Content-Type"]) == ("200 OK", "application/json")
+    assert (refused["statusCode"], too_large["statusCode"]) == (413, 413)
+    assert "load balancer's limit" in refused["body"]
+    assert (packed["multiValueHeaders"]["Content-Encoding"], "headers" in packed) == (["gzip"], False)
+    assert len(json.dumps(packed)) <= 10**6
+    unlimited = embed(url_event("/", json.dumps(more)))["body"]
+    assert gzip.decompress(base64.b64decode(packed["body"])).decode() == unlimited
+
+
+MESSAGE = {"messageId": "m-1", "receiptHandle": "AQEB", "body": BODY, "eventSource": "aws:sqs"}
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"Records": [MESSAGE]},
+        [MESSAGE],
+        {"Records": [{"EventSource": "aws:sns", "Sns": {"Message": BODY}}]},
+        {"eventSource": "aws:kafka", "records": {}},
+        {"deliveryStreamArn": "arn", "records": []},
+        {"source": "my.app", "detail-type": "review", "detail": REQUEST},
+        {"awslogs": {"data": ""}},
+        {"requestContext": {"condition": "Success"}, "requestPayload": REQUEST},
+    ],
+    ids=["SQS", "pipe", "SNS", "Kafka", "Firehose", "EventBridge", "Logs", "destination"],
+)
+def test_a_delivery_fails_so_that_its_sender_keeps_it(handler, event):
+    with pytest.raises(UnsupportedEvent, match=r"Edit handler\.py"):
+        handler(event)
+
+
+def test_a_request_may_have_a_field_named_as_a_deliverys(handler, expected):
+    assert handler(REQUEST | {"Records": 3})["prob"] == expected
+
+
+def test_the_manuals_handler_for_a_queue(handler, expected):
+    stored = {}
+    names = {"_round": handler, "store": stored.__setitem__}
+    exec(blocks("serverless.md", "python")[0], names)
+    faulty = [MESSAGE | {"messageId": name, "body": body} for name, body in (("m-2", "{}"), ("m-3", "{"))]
+    result = names["handler"]({"Records": [MESSAGE, *faulty]}, None)
+    assert result == {"batchItemFailures": [{"itemIdentifier": "m-2"}, {"itemIdentifier": "m-3"}]}
+    assert (list(stored), stored["m-1"]["prob"]) == (["m-1"], expected)
+
+
+def test_the_sam_template_is_private_and_asks_for_a_secret_only_to_sign(folder, embed_folder):
+    signing, embedding = (yaml.safe_load((each / "template.yaml").read_text()) for each in (folder, embed_folder))
+    function = signing["Resources"]["Round"]
+    assert (folder / function["Metadata"]["Dockerfile"]).is_file()
+    assert function["Properties"]["FunctionUrlConfig"] == {"AuthType": "AWS_IAM"}
+    secret = function["Properties"]["Environment"]["Variables"]["ROUNDSERVE_SECRET"]
+    assert secret == {"Fn::Sub": "{{resolve:secretsmanager:${SecretId}}}"}
+    assert signing["Parameters"].keys() - embedding["Parameters"].keys() == {"SecretId"}
+    assert "Environment" not in embedding["Resources"]["Round"]["Properties"]
+
+
+def test_the_templates_sizes_cover_what_the_manual_measured():
+    rows = re.findall(r"(?m)^\| `\w+/r\d` \|(.*)\|$", (CHECKOUT / "docs/serverless.md").read_text())
+    assert len(rows) >= 5
+    for row in rows:
+        size, load, large, peak, insight, insight_peak, *given = (
+            float(cell.replace(",", "").strip() or 0) for cell in row.split("|")
+        )
+        memory, timeout = lambda_sizes(size, has_torch=bool(insight))
+        assert [memory, timeout] == given
+        assert memory >= 1.2 * max(peak, insight_peak)
+        assert timeout >= min(900, 1.5 * (load + max(10 * large, insight)))
+
+
 def test_an_endpoint_takes_each_request_in_inputs(sentiment, embed_folder, expected):
     folder = exported(sentiment, "huggingface")
     classify, embed = EndpointHandler(str(folder)), EndpointHandler(str(embed_folder))
@@ -191,6 +276,16 @@ def test_an_endpoint_takes_each_request_in_inputs(sentiment, embed_folder, expec
     lines = (folder / "requirements.txt").read_text().split()
     assert "tokenizers" in lines, "the endpoint's own version must stay"
     assert any(line.startswith("onnxruntime==") for line in lines)
+
+
+def test_an_endpoint_gives_bare_embeddings_only_if_so_exported(module_project, sentiment, embed_folder):
+    folder = exported(module_project.round("embed"), "huggingface", bare_embeddings=True)
+    program = "import handler, json; print(json.dumps(handler.EndpointHandler('.')({'inputs': ['a', 'b']})))"
+    bare = json.loads(subprocess.check_output([sys.executable, "-c", program], cwd=folder))
+    own = EndpointHandler(str(embed_folder))({"inputs": ["a", "b"]})
+    assert bare == [pytest.approx(each) for each in own["sentence_embeddings"]]
+    with pytest.raises(ConfigError, match="for an embedding round"):
+        exported(sentiment, "huggingface", bare_embeddings=True)
 
 
 @pytest.mark.parametrize("code", [HANDLER + "    def postprocess(self, data): ...\n", "def handle(data, context): ..."])

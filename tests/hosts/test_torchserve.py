@@ -9,8 +9,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import grpc
 import psutil
 import pytest
 
@@ -20,10 +22,13 @@ from shared.build.rounds import build_selection
 from shared.project.address import Address
 from shared.project.properties import listeners, read_properties
 from shared.server.torchserve.java import java_home
+from shared.server.torchserve.worker_ports import with_worker_ports
+from tests.support import grpc_client
 from tests.support.checkpoints import Reference
 from tests.support.manual import blocks
 from tests.support.projects import CHECKOUT, HANDLER, SECRET, add_round, empty_project
 from tests.support.servers import Server, free_ports, roundserve, serving
+from tests.support.windows import AS_ON_WINDOWS
 
 pytestmark = pytest.mark.server
 
@@ -73,6 +78,48 @@ def test_large_requests_get_their_true_status_among_small_ones(served, checkpoin
         assert (too_large["type"], wrong["type"], len(small)) == ("TooLarge", "InvalidField", 1)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_grpc_answers_as_http_does(served, checkpoint, stream):
+    ask, request = partial(grpc_client.predict, served, stream=stream), {"hypothesis": "I love the cat"}
+    expected = pytest.approx(Reference(hate_speech_checkpoint(checkpoint, 2)).prob("I love the cat"), abs=1e-5)
+    assert verify(request, ask("hs/r2", data=request), task="hs", round_id=2)["prob"] == expected
+    assert verify(request, ask("hs/r2", hypothesis=b"I love the cat"), task="hs", round_id=2)["prob"] == expected
+    assert ask("hs/r2", body=b"I love the cat")["prob"] == expected
+    for name, body, status in [
+        ("hs", {"inputs": ["the soup was cold " * 100] * 100}, 200),  # these two take many steps
+        ("by_hand", {"hypothesis": "a good day", "insight": True, "target": 1}, 200),
+        ("hs", {"hypothesis": 7}, 422),
+        ("by_hand", {}, 422),
+    ]:
+        assert ask(name, data=body) == served.ask(f"/predictions/{name}", body, status)
+    insight = request | {"insight": True}
+    assert ask("hs", data=insight)["importances"] == served.ask("/predictions/hs", insight)["importances"]
+    assert ask("hs", url_path=b"\xff")["code"] == ask("hs")["code"] == 422
+
+
+def test_grpc_needs_the_inference_token(served):
+    for token in ("", "wrong", served.address.management_token):
+        with pytest.raises(grpc.RpcError, match="Token Authorization failed"):
+            grpc_client.predict(served, "hs", token=token, data=b"tea")
+
+
+def test_a_grpc_client_that_hangs_up_costs_no_worker(served):
+    def workers():
+        return [each["pid"] for each in served.address.loaded("hs")["r4"]["workers"]]
+
+    before, slow = workers(), {"inputs": ["the soup was cold " * 100] * 100}
+    with grpc_client.calling(served, "hs", {"data": slow}) as call:
+        assert "prob" in grpc_client.predict(served, "hs", data=b"tea")
+        call.cancel()
+    assert len(grpc_client.predict(served, "hs", data=slow)) == 100  # it is queued behind the other
+    assert workers() == before
+
+
+@pytest.mark.parametrize("path", ["/models/hs/invoke", "/invocations?model_name=hs"])
+def test_torchserves_older_routes_are_not_taken_for_grpc(served, path):
+    assert verify({"text": "tea"}, served.ask(path, {"text": "tea"}), task="hs", round_id=4)
+
+
 def test_the_printed_curl_line_works_and_shows_no_token(served):
     line = next(line for line in served.banner.splitlines() if line.startswith("  curl"))
     assert "prob" in json.loads(subprocess.run(line, shell=True, capture_output=True, check=True).stdout)
@@ -95,6 +142,8 @@ def test_overrides_run_and_the_signature_covers_the_request_as_sent(served, chec
     assert reply["prob"] == pytest.approx(Reference(checkpoint("bert")).prob("good"), abs=1e-5)
     assert verify(request, reply, task="own", round_id=1)["sure"] is False
     assert served.ask("/predictions/own", "plain text", 422)["message"] == 'send a JSON object with "hypothesis"'
+    refusal = served.ask("/predictions/own/r1/model/single_evaluation", request, 404)
+    assert "a preprocess of its own" in refusal["detail"]
 
 
 def test_a_round_can_sign_for_a_deployed_dynabench(served):
@@ -112,6 +161,27 @@ def test_predict_and_explain_find_the_server_themselves(served, module_project):
     assert "\x1b[2J" not in shown.stdout
     missing = roundserve(module_project.root, "predict", "nli", "tea")
     assert (missing.returncode, "does not serve nli" in missing.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+def test_windows_can_ask_a_server(served, tmp_path, command):
+    words = [command, "hs", "tea", "--url", served.address.url]
+    done = roundserve(tmp_path, *words, command=AS_ON_WINDOWS, ROUNDSERVE_TOKEN=served.address.token)
+    assert "nothate" in done.stdout, done.stderr
+
+
+def test_without_unix_sockets_workers_keep_off_another_servers_ports(served, module_project, tmp_path):
+    """So it is on Apple Silicon, for which TorchServe has no native library."""
+    project = empty_project(tmp_path / "project")
+    for folder in ("tasks/hs", "archives"):
+        shutil.copytree(module_project.root / folder, project.root / folder)
+    with (project.root / "config.properties").open("a") as file:
+        file.write("use_native_io=false\n")
+    with with_worker_ports(read_properties(project)) as other, serving(project, "hs") as server:
+        (worker,) = server.address.loaded("hs")["r4"]["workers"]
+        (port,) = {each.laddr.port for each in psutil.Process(worker["pid"]).net_connections()}
+    assert port != 9000
+    assert abs(port - int(other["initial_worker_port"])) >= 250
 
 
 def test_a_taken_port_is_named(project, checkpoint):

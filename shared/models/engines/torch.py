@@ -11,6 +11,7 @@ from ...files import read_json_object
 from ..families import family_of
 from ..spec import REMAINDER_FILE, Hardware, Head, ModelSpec
 from ..tokens import Floats, Tokens
+from . import transformers4
 from .base import Engine
 from .batching import pad, unpad
 
@@ -30,18 +31,24 @@ def class_for(model_type: object, head: Head) -> str:
 
 
 def load_pretrained(directory: Path, head: Head, **options: Any) -> Any:
+    model_type = read_json_object(directory / "config.json").get("model_type")
+    return load_as(class_for(model_type, head), directory, **options)
+
+
+def load_as(class_name: str, directory: Path, **options: Any) -> Any:
     """A transformers model in fp32, from local files, running none of the checkpoint's own code."""
     import transformers
 
     transformers.logging.disable_progress_bar()
-    model_type = read_json_object(directory / "config.json").get("model_type")
-    return getattr(transformers, class_for(model_type, head)).from_pretrained(
+    config = read_json_object(directory / "config.json")
+    return getattr(transformers, class_name).from_pretrained(
         directory,
-        dtype=torch.float32,
         local_files_only=True,
         trust_remote_code=False,
         weights_only=True,
         adapter_kwargs={"subfolder": "no-adapter"},  # or what is loaded would depend on whether peft is installed
+        **{transformers4.dtype_option(): torch.float32},
+        **transformers4.renamed_settings(config),
         **options,
     )
 
@@ -55,9 +62,12 @@ def load_archived(directory: Path, head: Head) -> Any:
     from .weights import read_weights
 
     transformers.logging.disable_progress_bar()
-    config = transformers.AutoConfig.from_pretrained(directory, local_files_only=True, trust_remote_code=False)
-    kind = getattr(transformers, config.architectures[0])
-    return kind.from_pretrained(None, config=config, state_dict=read_weights(directory), dtype=torch.float32)
+    renamed = transformers4.renamed_settings(read_json_object(directory / "config.json"))
+    config = transformers.AutoConfig.from_pretrained(
+        directory, local_files_only=True, trust_remote_code=False, **renamed
+    )
+    kind, in_fp32 = getattr(transformers, config.architectures[0]), {transformers4.dtype_option(): torch.float32}
+    return kind.from_pretrained(None, config=config, state_dict=read_weights(directory), **in_fp32)
 
 
 class HeadOutput(torch.nn.Module):

@@ -43,6 +43,7 @@ class Explainer:
         # With frozen weights, autograd keeps no layer's input for a weight gradient.
         self._model = model.requires_grad_(False)
         speed_up_gradients(model)
+        layers.part_tables(model)
         self._pad_id = pad_id
         self._uses_segments = uses_segments
         if getattr(model.config, "pad_token_id", None) is None and hasattr(model, "score"):

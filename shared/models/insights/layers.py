@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -56,6 +57,13 @@ def embedded_as(model: Any, embedded: Tensor) -> ExitStack:
         hooks.push(second.register_forward_hook(lambda _, __, usual: torch.cat([usual[:, :1], late[:, :-1]], dim=1)))
     hooks.push(embedding_layer(model).register_forward_hook(lambda *_: own))
     return hooks
+
+
+def part_tables(model: Any) -> None:
+    """A hook cannot tell an encoder from its decoder where they share one module. The weights stay shared."""
+    table = getattr(getattr(model.base_model, "decoder", None), "embed_tokens", None)
+    if model.config.is_encoder_decoder and table is not None and table is embedding_layer(model):
+        model.base_model.decoder.embed_tokens = deepcopy(table, {id(table.weight): table.weight})
 
 
 def _decoder_table(model: Any) -> Any:

@@ -27,6 +27,7 @@ from ...terminal import working
 from ..launch import Launch, first_exception, probe_all
 from .java import java_home
 from .rounds import model_url
+from .worker_ports import with_worker_ports
 
 _START_SECONDS = 600
 _STOP_SECONDS = 10
@@ -48,8 +49,12 @@ class TorchServe:
             check_paths(each.archive)
         self._launch.check_ports()
         # Two servers would clash on TorchServe's pid file, sockets and tokens, so each gets its own folder.
-        with scratch_directory() as scratch, ThreadPoolExecutor(1) as prober:
-            self._start(Path(scratch), rounds)
+        with (
+            scratch_directory() as scratch,
+            with_worker_ports(self._launch.properties) as properties,
+            ThreadPoolExecutor(1) as prober,
+        ):
+            self._start(Path(scratch), properties, rounds)
             try:
                 with working(f"Starting TorchServe with {', '.join(each.name for each in rounds)}"):
                     address = self._await_listening(Path(scratch))
@@ -66,9 +71,9 @@ class TorchServe:
         self._process.wait()
         raise ServerError(f"TorchServe stopped by itself; see {self._launch.log}")
 
-    def _start(self, scratch: Path, rounds: Sequence[StoredRound]) -> None:
+    def _start(self, scratch: Path, properties: dict[str, str], rounds: Sequence[StoredRound]) -> None:
         models = [model_url(each, self._launch.home.archives, self._launch.overrides, str(scratch)) for each in rounds]
-        write_properties(scratch / "config.properties", self._launch.properties, models)
+        write_properties(scratch / "config.properties", properties, models)
         command = [sys.executable, "-m", "ts.model_server", "--start", "--foreground", "--ncs"]
         command += ["--model-store", str(self._launch.home.archives), "--ts-config", "config.properties"]
         # `promote` loads rounds through the model API. That API runs code from any local folder, so it needs a token.

@@ -136,7 +136,10 @@ class Duration:
     ratio: Annotated[Figure, Column("To the first", "{:.1f}×")] = None
 
 
-_TABLES = {kind.__name__: kind for kind in (Speed, Agreement, Insight, Mixed, Memory, Answers, Links, Triplets, Search, Duration)}
+_TABLES = {
+    kind.__name__: kind
+    for kind in (Speed, Agreement, Insight, Mixed, Memory, Answers, Links, Triplets, Search, Duration)
+}
 
 
 @dataclass

@@ -6,6 +6,7 @@ from typing import Any
 
 from .errors import InvalidField, TooLarge
 
+EMPTY_LIST = "is an empty list; send at least one text"
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
 
 
@@ -51,7 +52,7 @@ def items(value: Any, name: str, max_items: int) -> list[Any]:
     if not isinstance(value, list):
         raise InvalidField(f"{quoted(name)} must be a list, not {kind_of(value)}")
     if not value:
-        raise InvalidField(f"{quoted(name)} is an empty list; send at least one text")
+        raise InvalidField(f"{quoted(name)} {EMPTY_LIST}")
     if len(value) > max_items:
         raise TooLarge(f"{quoted(name)} has {len(value):,} texts; send at most {max_items:,} a request")
     return value

@@ -12,6 +12,8 @@ CONTENT_TYPE = "application/json"
 ROUND_HEADER = "Roundserve-Round"
 PRECISION_HEADER = "Roundserve-Precision"
 """Sent only by a round that runs in another precision than it was built for."""
+TRUNCATED_HEADER = "X-Truncated"
+"""How many of a request's texts were cut to the model's length. Sent only if some were."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Pending:
     stop: Event = field(default_factory=Event)
     accepted: Event = field(default_factory=Event)
     """Set once the request has passed every check, so that a host may send its status before the response is ready."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Those to send with that status."""
 
     @classmethod
     def ready(cls, response: Response) -> Self:

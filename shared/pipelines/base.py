@@ -1,15 +1,18 @@
 """The contract of a pipeline: what it puts in an archive, and how it turns a request into a reply."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeAlias, TypedDict, TypeVar, Unpack
 
 from ..archive.record import MAIN_PART, Labelling, Record
-from ..config import RoundConfig
+from ..config import CONFIG_FILE, Limits, RoundConfig
 from ..errors import TooLarge
+from ..files import read_json_object
 from ..models.model import Model, near_ties
 from ..models.spec import Hardware, Head, ModelSpec
 from ..models.tokenizer import Pieces
@@ -31,12 +34,15 @@ class Job:
     insight: bool = False
     predicted: list[str] = field(default_factory=list)
     """The labels that `predict` gave, for the metrics."""
-    translate: Callable[["Job", Reply], Reply] | None = None
-    """Puts the reply in the shape of another server's API, if the request came in that."""
 
     @property
     def size(self) -> int:
         return sum(map(len, self.inputs))
+
+    @property
+    def truncated(self) -> int:
+        """How many of its texts were cut. To override where a text takes several inputs."""
+        return sum(tokens.truncated for tokens in self.inputs)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,10 @@ class Round:
     record: Record
     hardware: Hardware
     opened: list[Model] = field(default_factory=list)
+
+    @cached_property
+    def sets_token_limit(self) -> bool:
+        return "tokens" in (read_json_object(self.directory / CONFIG_FILE).get("limits") or {})
 
     def open_model(self, part: str = MAIN_PART, hardware: Hardware | None = None) -> Model:
         model = Model(self.directory / part, self.record.models[part], hardware or self.hardware)
@@ -114,9 +124,13 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
     input_keys: ClassVar[frozenset[str]] = frozenset()
     """Those of an object that stands for one input in that shape."""
     signs_for_dynabench: ClassVar[bool] = False
+    model: Model
+    """The main one, which `__init__` opens."""
+    keeps_end = False
+    """Whether a text that is too long loses its start instead."""
 
     def __init__(self, round: Round) -> None:
-        self.config = round.config
+        self.round, self.config = round, round.config
         self.limits = round.config.limits
         self.settings = round.config.read_mode_keys(self.settings_type)
 
@@ -146,13 +160,24 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
         """The reply to a job whose `insight` is set. Unless this is overridden, the service refuses insights."""
         raise NotImplementedError
 
+    def limits_for(self, tokens: int) -> Limits:
+        """With that many tokens a request, unless the round sets its own number."""
+        return self.limits if self.round.sets_token_limit else replace(self.limits, tokens=tokens)
+
+    def parsing(self, *, keeps_end: bool = False, limits: Limits | None = None) -> Self:
+        """A copy that shares the models, to parse one request by another server's rules."""
+        other = copy.copy(self)
+        other.keeps_end, other.limits = keeps_end, limits or self.limits
+        return other
+
     def check_token_count(self, count: int) -> None:
         if count > self.limits.tokens:
             raise TooLarge(f"the request has more than {self.limits.tokens:,} tokens; split it into several")
 
     def tokenize(self, model: Model, inputs: Sequence[Sequence[str]]) -> list[Tokens]:
         """Each input is one text or a pair."""
-        return self.within_limit(tokens for share in _shares(inputs) for tokens in model.tokenizer.encode_all(share))
+        lots = (model.tokenizer.encode_all(share, keep_end=self.keeps_end) for share in _shares(inputs))
+        return self.within_limit(tokens for lot in lots for tokens in lot)
 
     def within_limit(self, inputs: Iterable[Tokens]) -> list[Tokens]:
         """Stops at the limit, so that an oversized request is refused before all of it is tokenized."""

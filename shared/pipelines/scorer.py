@@ -121,7 +121,7 @@ class Scorer(ABC):
     def label_in(self, cells: Mapping[str, Any]) -> Any:
         """None for a row that has no label."""
         value = cells.get(self.columns.label) if self.columns.label else None
-        return None if value != value or not as_text(value).strip() else value
+        return None if is_blank(value) else value
 
     def details(self, outcomes: Doubles, counts: Doubles) -> dict[str, list[list[str]]]:
         """Tables beyond the metrics, by title. The first row of each is its header."""
@@ -172,6 +172,11 @@ def as_text(value: Any) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def is_blank(cell: Any) -> bool:
+    """pandas writes NaN for a cell with nothing in it."""
+    return cell != cell or not as_text(cell).strip()
 
 
 def unpacked(label: Any) -> Any:

@@ -44,7 +44,7 @@ class Meter:
             self._sink(metric, value, {**self._round, **labels})
 
     def answered(self, job: Job, reply: Reply, seconds: float) -> None:
-        if truncated := sum(tokens.truncated for tokens in job.inputs):
+        if truncated := job.truncated:
             self.add(TRUNCATIONS, truncated)
         if job.insight:
             self.add(INSIGHT_TIME, seconds)

@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol
 
-from ..archive.protocol import PRECISION_HEADER, ROUND_HEADER, Pending, Request, Response, Route
+from ..archive.protocol import PRECISION_HEADER, ROUND_HEADER, TRUNCATED_HEADER, Pending, Request, Response, Route
 from ..archive.record import Record
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError, InternalError, InvalidField, NotFound, Overloaded, RequestError
@@ -25,7 +25,7 @@ from ..models.spec import Hardware
 from ..pipelines import mode_named
 from ..pipelines.base import Job, Reply, Round
 from . import metrics, wire
-from .apis import APIS, describe_error
+from .apis import APIS, Translated, as_response
 from .queues import BackgroundQueue
 from .receipts import Signer, check_signable
 
@@ -94,21 +94,24 @@ class Service:
         self._to_preload = pipeline_type.explains() and self.config.insights and os.environ.get(PRELOAD) != "0"
 
     def parse(self, body: Any, route: Route) -> Job:
-        body, translate = APIS[route.path].translate(body, self._round) if route.path else (body, None)
         insight = (isinstance(body, dict) and flag(body, "insight")) or route.explain
         if insight and not self.pipeline.explains():
             raise InvalidField(f'"insight" explains a label or an answer, and {self.record.mode} has no insights')
         if insight and not self.config.insights:
             raise InvalidField(f'{self.record.name} was built with "insights": false; leave "insight" out')
+        if route.path:
+            if insight:
+                raise InvalidField(f"/{route.path} has no insights; ask at the round's own URL")
+            return APIS[route.path].translators[self.record.mode].translate(body, self.pipeline)
         job: Job = self.pipeline.parse(body, insight)
-        job.translate = translate
         return job
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
-        to_predict = [job for job in jobs if not job.insight]
+        parts = [part for job in jobs for part in (job.parts if isinstance(job, Translated) else [job])]
+        to_predict = [job for job in parts if not job.insight]
         predictions = iter(self.pipeline.predict(to_predict) if to_predict else ())
-        replies = [(job, self._explain(job) if job.insight else next(predictions)) for job in jobs]
-        return [job.translate(job, reply) if job.translate else reply for job, reply in replies]
+        replies = iter([self._explain(job) if job.insight else next(predictions) for job in parts])
+        return [job.finish(replies) if isinstance(job, Translated) else next(replies) for job in jobs]
 
     def _explain(self, job: Job) -> Reply:
         with self._explaining:  # Captum's hooks alter the model while it runs
@@ -179,7 +182,9 @@ class Service:
         try:
             if request.route.path not in self.record.interface.schemas:
                 raise NotFound(f"{self.record.name} has no route {quoted(request.route.path)}")
-            body = wire.decode(request, self.config.limits, takes_plain_text=self.pipeline.takes_plain_text)
+            api, limits = APIS.get(request.route.path), self.config.limits
+            takes_text = self.pipeline.takes_plain_text and (api is None or api.takes_plain_text)
+            body = {} if api and api.method == "GET" else wire.decode(request, limits, takes_plain_text=takes_text)
             job = self._steps.parse(body, request.route)
             if job.signed:
                 check_signable(body)
@@ -190,6 +195,7 @@ class Service:
     def _defer(self, accepted: _Accepted, pending: Pending) -> None:
         queue = self._insights if accepted.job.insight else self._bulk
         try:
+            pending.headers.update(self._headers_for(accepted.job))
             queue.submit(pending, partial(self._finish_one, accepted))
             pending.accepted.set()
         except Overloaded as error:
@@ -214,7 +220,10 @@ class Service:
         self._meter.add(metrics.REQUESTS, len(batch), status="200")
         for each, reply in zip(batch, replies, strict=True):
             self._meter.answered(each.job, reply, time.perf_counter() - each.since)
-        return [Response(200, body, self.headers) for body in bodies]
+        return [Response(200, body, self._headers_for(each.job)) for each, body in zip(batch, bodies, strict=True)]
+
+    def _headers_for(self, job: Job) -> dict[str, str]:
+        return self.headers | {TRUNCATED_HEADER: str(count)} if (count := job.truncated) else self.headers
 
     def _seal(self, accepted: _Accepted, reply: Reply) -> bytes:
         if self._signer and accepted.job.signed:
@@ -222,10 +231,9 @@ class Service:
         return wire.encode(reply)
 
     def _refuse(self, error: Exception, route: Route) -> Response:
-        refusal = as_request_error(error)
-        self._meter.add(metrics.REQUESTS, status=str(refusal.status))
-        headers = {**self.headers, "Retry-After": "1"} if isinstance(refusal, Overloaded) else self.headers
-        return Response(refusal.status, wire.encode(describe_error(refusal, route.path)), headers)
+        response = as_response(as_request_error(error), route.path, self.headers)
+        self._meter.add(metrics.REQUESTS, status=str(response.status))
+        return response
 
 
 def as_request_error(error: Exception) -> RequestError:

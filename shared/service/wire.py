@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any, NoReturn
 
 import orjson
@@ -13,6 +14,11 @@ from ..fields import quoted
 from ..files import RepeatedKey, without_repeats
 
 _FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
+_GZIP = b"\x1f\x8b"
+_MISREAD = re.compile(r';\s*charset="?((?:utf-?(?:7|16|32)|ucs|iso-2022)[\w-]*)', re.IGNORECASE)
+"""Text in these passes for UTF-8. Latin-1 seldom does, and many clients declare it unasked for UTF-8."""
+_TOO_LONG = "set_int_max_str_digits"
+"""In the error with which Python refuses to read an integer."""
 _ADD_HEADER = f"add the header 'Content-Type: {CONTENT_TYPE}'"
 
 
@@ -23,6 +29,8 @@ def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
         raise BadRequest(f"the body was sent as a form, which destroys it; {_ADD_HEADER}")
     if len(request.body) > limits.body_bytes:
         raise TooLarge(f"the body has {len(request.body):,} bytes; send at most {limits.body_bytes:,}")
+    if request.body.startswith(_GZIP):
+        raise BadRequest("the body is gzipped; send it as it is, without Content-Encoding")
     try:
         text = request.body.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -37,13 +45,20 @@ def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
             raise _too_deep(limits) from None
         except ValueError as error:
             if declared or not takes_plain_text:
-                raise BadRequest(f"the body is not valid JSON: {error}") from None
+                cause = "a number has too many digits; send it as a string" if _TOO_LONG in str(error) else error
+                raise BadRequest(f"the body is not valid JSON: {cause}") from None
         else:
             _check(value, [], limits)
             return value
     if not takes_plain_text:
         raise BadRequest(f"this task reads several fields, so send a JSON object and {_ADD_HEADER}")
+    _check_charset(request.content_type)
     return text
+
+
+def _check_charset(content_type: str) -> None:
+    if found := _MISREAD.search(content_type):
+        raise BadRequest(f"the body's charset is {quoted(found[1].lower())}; encode it as UTF-8, and declare that")
 
 
 def encode(reply: Any) -> bytes:

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from ..archive.protocol import CONTENT_TYPE
 from ..errors import BadRequest, InvalidField, MethodNotAllowed, NotFound, RequestError, TooLarge
 from ..fields import quoted
 from ..project.tokens import Gate
-from ..service.apis import APIS, describe_error
+from ..service.apis import as_response, path_in
 from ..service.service import as_request_error
 
 
@@ -23,7 +23,7 @@ class Conflict(RequestError):
     status = 409
 
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}}
 
 
 def new_app(**options: Any) -> FastAPI:
@@ -34,11 +34,11 @@ def new_app(**options: Any) -> FastAPI:
     return app
 
 
-async def refuse(request: Request, error: Exception) -> JSONResponse:
+async def refuse(request: Request, error: Exception) -> Response:
     refusal = _as_refusal(request, error)
-    body = describe_error(refusal, next((path for path in APIS if request.scope["path"].endswith(path)), ""))
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(refusal.status)
-    return JSONResponse(body, refusal.status, headers)
+    response = as_response(refusal, path_in(request.scope["path"]), headers or {})
+    return Response(response.body, response.status, response.headers, CONTENT_TYPE)
 
 
 def _as_refusal(request: Request, error: Exception) -> RequestError:
@@ -54,9 +54,10 @@ def _as_refusal(request: Request, error: Exception) -> RequestError:
     return as_request_error(error)
 
 
-def check_token(request: Request, gate: Gate) -> None:
+def check_token(request: Request, gate: Gate, key: str = "") -> None:
+    """`key` counts where the request has no bearer token."""
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    if not gate.admits(given.strip() if scheme.lower() == "bearer" else ""):
+    if not gate.admits(given.strip() if scheme.lower() == "bearer" else key):
         raise Unauthorized("the token is missing or wrong; send the header 'Authorization: Bearer <token>'")
 
 

@@ -32,6 +32,17 @@ def host(request, built):
         yield started
 
 
+@pytest.fixture
+def site(host):
+    with host.site() as found:
+        yield found
+
+
+@pytest.fixture
+def routed_site(routed_host, site):
+    return site
+
+
 def _host_that_has(ability, host):
     if ability in host.cannot:
         pytest.skip(host.cannot[ability])
@@ -52,5 +63,5 @@ def raw_host(host):
 
 @pytest.fixture
 def documented_host(host):
-    """For a test about the OpenAPI document."""
+    """For a test about the OpenAPI document, or another route at the root."""
     return _host_that_has("document", host)

@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 from shared.export.folder import PLATFORMS, export
 from tests.support.servers import serving
 
+from .gateway import gateway
 from .rounds import EXPLAINED, VARIABLES
 
 JSON = "application/json"
@@ -40,12 +41,29 @@ class Answer:
     content_type: str = JSON
 
 
+@dataclass
+class Site:
+    """Where a client library finds a host."""
+
+    url: str
+    token: str
+    has_routes: bool = True
+
+    def at(self, round, *path):
+        return "/".join((self.url, "predictions", round, *path))
+
+
 class Host:
     cannot: ClassVar = {}
     """What the host has no way to express, and why. A test that needs one of these is skipped with that reason."""
 
     def send(self, path, body, content_type=JSON, method="POST"):
         raise NotImplementedError
+
+    @contextmanager
+    def site(self):
+        with gateway(self) as url:
+            yield Site(url, "unused", "routes" not in self.cannot)
 
     def ask(self, path, body, status=200, **options):
         """The reply, which must be JSON with this status. A body that is not bytes is sent as JSON."""
@@ -65,6 +83,10 @@ class Host:
 class HttpServer(Host):
     def __init__(self, server, cannot):
         self._server, self.cannot = server, cannot
+
+    @contextmanager
+    def site(self):
+        yield Site(self._server.address.url, self._server.address.token)
 
     def send(self, path, body, content_type=JSON, method="POST"):
         headers = {"Content-Type": content_type} if content_type else {}

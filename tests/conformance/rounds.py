@@ -44,6 +44,7 @@ def build_rounds(project, checkpoint):
             checkpoint("roberta", labels=("CONTRADICTION", "ENTAILMENT", "NEUTRAL")),
             {"mode": "nli", "my_task_id": 1, "labels": NLI_LABELS},
         ),
+        "hs/r1": (checkpoint("bert", labels=("not-hateful", "hateful")), {"attributes": {"TOXICITY": "hateful"}}),
         "qa/r1": (checkpoint("bert", "span"), {"mode": "question_answering", "my_task_id": 2}),
         "embed/r1": (encoder, {"mode": "embedding", "my_task_id": 20, "prompts": {"query": PROMPT}}),
         "entities/r1": (

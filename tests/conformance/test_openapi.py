@@ -20,6 +20,21 @@ EXCHANGES = [
     ("/predictions/embed/r1", {"sentences": ["tea"], "crid": 7, "prompt_name": "query", "dimensions": 4}),
     ("/predictions/embed/r1/v1/embeddings", {"input": ["tea"], "encoding_format": "base64"}),
     ("/v1/embeddings", {"input": "tea", "model": "embed"}),
+    ("/embed", {"inputs": ["tea"], "normalize": False, "truncate": True}),
+    ("/similarity", {"inputs": {"source_sentence": "tea", "sentences": ["soup"]}}),
+    ("/embed_sparse", {"inputs": "tea"}),
+    ("/tokenize", {"inputs": "tea", "model": "embed"}),
+    ("/rerank", {"query": "tea", "texts": ["soup"], "return_text": True}),
+    ("/v2/rerank", {"query": "tea", "documents": [{"text": "soup"}], "return_documents": True}),
+    ("/predictions/hs/r1/predict", {"inputs": [["tea"]]}),
+    ("/predictions/hs/r1/v1/moderations", {"input": "tea"}),
+    (
+        "/predictions/hs/r1/v1alpha1/comments:analyze",
+        {"comment": {"text": "a"}, "requestedAttributes": {"TOXICITY": {}}},
+    ),
+    ("/predictions/qa/r1/model/batch_evaluation", {"dataset_samples": [EXAMPLES["qa"]]}),
+    ("/predictions/qa/r1/hf", {"inputs": {"question": "Where?", "context": "In the shed."}}),
+    ("/predictions/topics/r1/hf", {"inputs": "tea", "parameters": {"candidate_labels": ["a", "b"]}}),
     ("/predictions/entities/r1", EXAMPLES["entities"]),
     ("/predictions/entities/r1", {"text": [EXAMPLES["entities"]["text"]], "annotation_type": "word", "top_k": 1}),
     ("/api/relik", EXAMPLES["entities"]),
@@ -53,5 +68,5 @@ def test_each_rounds_example_is_answered_and_fits_the_general_routes_too(host, d
 
 def test_only_rounds_that_explain_have_a_route_for_it(document):
     named = {path.removeprefix("/explanations/") for path in document["paths"] if path.startswith("/explanations/")}
-    first_rounds = {f"{task}/r1" for task in ("sentiment", "nli", "qa", "rerank", "topics", "ner")}
+    first_rounds = {f"{task}/r1" for task in ("sentiment", "nli", "hs", "qa", "rerank", "topics", "ner")}
     assert named == {*first_rounds, "sentiment/r2", "{task}", "{task}/{round}"}

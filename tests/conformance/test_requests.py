@@ -8,6 +8,7 @@ from .hosts import JSON, encode
 from .rounds import EXAMPLES, LIMITS
 
 TEXT_FIELDS = {"sentiment": "hypothesis", "nli": "context", "qa": "context", "embed": "sentences", "entities": "text"}
+TEXT_FIELDS |= {"rerank": "query", "topics": "text", "ner": "text", "sparse": "sentences"}
 LIST_FIELDS = {"sentiment": "inputs", "embed": "sentences", "entities": "text"}
 SENTIMENT = EXAMPLES["sentiment"]
 

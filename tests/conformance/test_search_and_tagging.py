@@ -29,8 +29,9 @@ def test_zero_shot(host, built):
     reply = verified(host, "topics")
     assert (reply["labels"], reply["label"]) == (labels, expected["labels"][0])
     assert sorted(reply["prob"], reverse=True) == pytest.approx(expected["scores"], abs=1e-5)
-    theirs = host.ask("topics", {"inputs": text, "parameters": {"candidate_labels": labels}})
-    assert theirs == expected | {"scores": pytest.approx(expected["scores"], abs=1e-5)}
+    if "routes" not in host.cannot:  # an endpoint answers this as its own client expects
+        theirs = host.ask("topics", {"inputs": text, "parameters": {"candidate_labels": labels}})
+        assert theirs == expected | {"scores": pytest.approx(expected["scores"], abs=1e-5)}
 
 
 def test_token_classification(host, built):

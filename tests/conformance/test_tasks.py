@@ -154,8 +154,8 @@ def test_entity_linking(host):
     reply = host.ask("entities", {"text": text})
     by_words = host.ask("entities", {"text": text, "annotation_type": "word"})
 
-    assert reply.keys() == {"text", "tokens", "spans", "triples", "candidates", "windows"}
-    assert (reply["text"], reply["triples"], reply["windows"]) == (text, [], None)
+    assert reply.keys() == {"text", "tokens", "spans", "triples", "triplets", "candidates", "windows"}
+    assert (reply["text"], reply["triples"], reply["triplets"], reply["windows"]) == (text, [], [], None)
     assert reply["spans"] == sorted(reply["spans"]) != []
     assert all(document in DOCUMENTS for document in reply["candidates"]["span"])
     titles = {document["text"] for document in reply["candidates"]["span"]}

@@ -1,5 +1,6 @@
 """Promotion, rotation and metrics on a real TorchServe."""
 
+import asyncio
 import os
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ from shared import verify
 from shared.archive.record import Record
 from shared.archive.unpacking import scratch_directory
 from shared.build.rounds import build
-from shared.client import Client, Refused, call
+from shared.client import AsyncClient, Client, Refused, call
 from shared.errors import ServerError
 from shared.keys import read_keys, secrets_path
 from shared.project.address import Address
@@ -200,6 +201,19 @@ def test_live_replies_verify_in_the_client_and_in_javascript(live, models):
     pairs.append(("crème\n", server.ask("/predictions/s", "crème\n".encode(), headers={"Content-Type": "text/plain"})))
     options = {"task": "s", "round_id": 1, "max_age": 600, "secret": [key.secret for key in read_keys(secrets_path())]}
     assert verify_in_node([(*pair, options) for pair in pairs]) == [None] * len(pairs)
+
+
+def test_a_batch_gets_the_references_scores_from_either_client(live, models):
+    address, reference = live[1].address, Reference(models[0])
+    options = {"url": address.url, "task": "s", "round_id": 1, "token": address.token}
+
+    async def awaited():
+        async with AsyncClient(**options) as client:
+            return await client.predict_many(SENTENCES)
+
+    expected = [pytest.approx(reference.prob(text), abs=1e-5) for text in SENTENCES]
+    for found in (Client(**options).predict_many(SENTENCES), asyncio.run(awaited())):
+        assert [list(each.prob.values()) for each in found] == expected
 
 
 def test_metrics_count_what_was_sent(live):

@@ -11,6 +11,7 @@ import pytest
 from shared.build.rounds import build_selection
 from shared.cli._main import main
 from shared.project.project import Project
+from tests.build.locks.test_adapters import train
 from tests.support.checkpoints import SENTENCES
 from tests.support.manual import PAGES, blocks
 from tests.support.projects import add_round
@@ -32,12 +33,17 @@ def commands(page):
 def starter(tmp_path_factory, checkpoint):
     project = Project.create(tmp_path_factory.mktemp("manual"))
     shutil.rmtree(project.root / "tasks/nli")
+    shutil.rmtree(project.root / "tasks/topics/r2")
+    tagger = checkpoint("bert", "token", ("O", "B-PER", "I-PER"))
     stand_ins = {
         "sequence_classification": {"model_name": checkpoint("bert")},
         "question_answering": {"model_name": checkpoint("bert", "span")},
         "embedding": {"model_name": checkpoint("bert", "hidden")},
+        "rerank": {"model_name": checkpoint("bert", labels=("relevant",))},
+        "zero_shot": {"model_name": checkpoint("bert", labels=("entailment", "neutral", "contradiction"))},
+        "token_classification": {"model_name": tagger},
         "entity_linking": {
-            "model_name": checkpoint("bert", "token", ("O", "B-PER", "I-PER")),
+            "model_name": tagger,
             "retriever": checkpoint("bert", "hidden"),
             "reader": checkpoint("bert", labels=("relevant",)),
         },
@@ -47,6 +53,9 @@ def starter(tmp_path_factory, checkpoint):
         keys = json.loads(path.read_text())
         path.write_text(json.dumps(keys | stand_ins[keys["mode"]], default=str))
     add_round(project, "sentiment/r2", checkpoint("bert", seed=1))
+    shutil.copytree(checkpoint("bert", "masked"), project.root / "my-splade")
+    train(project.root / "runs/adapter", checkpoint("bert"))
+    add_round(project, "terms/r1", project.root / "my-splade", mode="sparse_embedding")
     build_selection(project, [], everything=True)
     return project
 
@@ -63,6 +72,8 @@ def server(starter):
             "examples.jsonl": attempt,
             "hs-attempts.jsonl": attempt,
             "my-documents.jsonl": '{"text": "Paris"}',
+            "queries.jsonl": json.dumps({"query": SENTENCES[0], "documents": SENTENCES[1:3]}),
+            "comments.csv": "text\n" + "".join(f'"{text}"\n' for text in SENTENCES),
             "reviews.csv": "text,label,source\n" + "".join(f'"{text}",positive,web\n' for text in SENTENCES),
         }
         for name, text in files.items():

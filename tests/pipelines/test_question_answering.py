@@ -15,7 +15,7 @@ from shared.models.tokens import Tokens
 from shared.models.windows import windows
 from shared.pipelines.question_answering import squad
 from shared.pipelines.question_answering.answers import best_answer
-from shared.verification import verify
+from shared.verification import verify, verify_dynabench
 from tests.support.checkpoints import WORDS, Reference
 from tests.support.projects import SECRET, add_round, ask, ask_all, open_round
 from tests.support.servers import roundserve, serving
@@ -166,14 +166,15 @@ def test_any_json_gets_a_right_answer_or_a_4xx(family, body):
             verify(body, reply, task=service.record.task, round_id=1, secret=SECRET)
 
 
-def test_dynabench_signs_the_verdict_and_the_stripped_texts(service):
+def test_dynabench_signs_the_verdict_and_the_texts_as_sent(service):
     request = {"context": " blue cup pebble\n", "hypothesis": f"{QUESTION} "}
     text = ask(service, request)["text"]
     for answer, correct in [(text.upper(), True), ("elsewhere", False)]:
         reply = ask(service, request | {"answer": answer})
         assert (reply["eval_f1"], reply["eval_exact"], reply["model_is_correct"]) == (correct, correct, correct)
-        message = f"{correct}|{text}blue cup pebble{QUESTION}22{SECRET}"
+        message = f"{correct}|{text} blue cup pebble\n{QUESTION} 22{SECRET}"
         assert reply["signed"] == hashlib.sha1(message.encode()).hexdigest()
+        verify_dynabench(request, reply, task_id=2, round_id=2, mode="question_answering", secret=SECRET)
 
 
 @pytest.mark.parametrize(

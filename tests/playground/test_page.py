@@ -251,6 +251,7 @@ def test_entities_are_marked_inline(page, url, server):
     assert ["<i>The Shed</i>", "crème"] in shown
     assert page.locator(".passage").text_content() == AWKWARD
     expect(page.locator(".entities > *")).to_have_text(["<i>The Shed</i>", "where the key is"])
+    assert "relations" not in page.locator(".result").text_content(), "this round lists none"
 
 
 def test_embeddings_give_a_grid_of_cosines(page, url, models):

@@ -3,11 +3,14 @@
 import json
 from urllib.parse import urlencode
 
+import jsonschema
 import openai
 import pytest
 import torch
 
 from shared.build.rounds import build
+from shared.errors import ConfigError
+from shared.server.asgi import relik
 from tests.support.checkpoints import Reference
 from tests.support.projects import add_round
 from tests.support.servers import free_ports, roundserve, serving
@@ -79,6 +82,41 @@ def test_relik_pretrained_must_name_a_served_round(server, module_project):
     done = roundserve(module_project.root, *words, RELIK_PRETRAINED="sapienzanlp/relik-entity-linking-large")
     assert done.returncode == 1
     assert "RELIK_PRETRAINED must name a served task" in done.stderr
+
+
+def test_a_setting_gives_reliks_own_reply_at_its_route_alone(server, module_project):
+    """The shape is that of `RelikOutput.to_dict` in ReLiK 1.0.7."""
+    ours = server.ask("/api/relik", TEXTS)
+    assert [(each["triplets"], each["triples"], each["windows"]) for each in ours] == [([], [], None)] * 2
+    with serving(module_project, "entities", "--backend", "fastapi", ROUNDSERVE_RELIK_EXACT="1") as exact:
+        one, both = (
+            exact.ask(f"/api/relik?{urlencode({'text': texts}, doseq=True)}", None, method="GET")
+            for texts in (TEXTS[0], TEXTS)
+        )
+        assert exact.ask("/predictions/entities", TEXTS) == ours
+        assert "top_k" in exact.ask("/api/relik?top_k=0", TEXTS, 422)["message"]
+        responses = exact.ask("/openapi.json", None, method="GET")["paths"]["/api/relik"]["get"]["responses"]
+    assert one == both[:1]
+    for found, own in zip(both, ours, strict=True):
+        assert list(found) == ["text", "tokens", "spans", "triplets", "candidates"]
+        assert list(found.values())[:4] == [own["text"], own["tokens"], own["spans"], []]
+        assert found["candidates"] == {"span": [[own["candidates"]["span"]]], "triplet": []}
+    assert list(one[0]["candidates"]["span"][0][0][0]) == ["text", "id", "metadata"]
+    jsonschema.validate(both, responses["200"]["content"]["application/json"]["schema"])
+
+
+def test_reliks_own_reply_has_the_relations_by_window_too():
+    spans, relation = [[0, 3, "Ann", "Ann"], [7, 11, "Rome", "Rome"]], {"text": "Live_In", "id": 0, "metadata": {}}
+    triplets = [[spans[0], "Live_In", spans[1], 0.9]]
+    ours = {"text": "Ann of Rome", "tokens": ["Ann", "of", "Rome"], "spans": spans, "triples": triplets}
+    (found,) = json.loads(relik.exactly(json.dumps(ours | {"candidates": {"span": [], "triplet": [relation]}})))
+    assert (found["triplets"], found["candidates"]["triplet"]) == (triplets, [[[relation]]])
+
+
+def test_a_misspelt_switch_stops_the_start(monkeypatch):
+    monkeypatch.setenv("ROUNDSERVE_RELIK_EXACT", "ture")
+    with pytest.raises(ConfigError, match="ROUNDSERVE_RELIK_EXACT cannot be 'ture'"):
+        relik.check_variable(None)
 
 
 def test_without_auth_the_playground_has_a_plain_path(server):

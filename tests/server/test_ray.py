@@ -19,7 +19,8 @@ def test_in_namespaces(case):
 
 @pytest.mark.server
 def test_the_wire_contract_holds():
-    run_isolated("tests/conformance", CONFORMANCE_HOSTS="ray")
+    # The client libraries meet the FastAPI frontend, which Ray shares.
+    run_isolated("tests/conformance", "--ignore=tests/conformance/test_clients.py", CONFORMANCE_HOSTS="ray")
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
 from ..base import Builder, ModelOptions
 from ..saved_folder import Prompts, reading
-from .pooling import pool
+from .pooling import normalize, pool
 from .saved import read_saved
 from .stack import Stack
 
@@ -71,12 +71,20 @@ class SentenceEncoder:
 
     def embed(self, inputs: Sequence[Tokens], unpooled: Sequence[int]) -> Floats:
         """``[inputs, width]``, for at least one input."""
+        return self.scaled(self.unscaled(inputs, unpooled))
+
+    def scaled(self, vectors: Floats) -> Floats:
+        return normalize(vectors) if self.stack.ends_normalized else vectors
+
+    def unscaled(self, inputs: Sequence[Tokens], unpooled: Sequence[int]) -> Floats:
+        """As `embed`, without a last Normalize."""
         pooled: dict[int, Floats] = {}
         is_pooled = self.model.spec.head is Head.FIRST_HIDDEN
         for share in plan([len(tokens) for tokens in inputs], _TOKENS_AT_ONCE, None):
             for index, output in zip(share, self.model.run([inputs[index] for index in share]), strict=True):
                 pooled[index] = output.copy() if is_pooled else pool(output, self.stack.pooling, unpooled[index])
         vectors = np.stack([pooled[index] for index in range(len(inputs))])
-        for layer, weights in zip(self.stack.layers, self._weights, strict=True):
+        layers = self.stack.layers[:-1] if self.stack.ends_normalized else self.stack.layers
+        for layer, weights in zip(layers, self._weights, strict=False):
             vectors = layer.apply(vectors, weights)
         return vectors

@@ -62,6 +62,10 @@ class Stack:
         """When only the first token is read, the engine skips most of the last layer."""
         return Head.FIRST_HIDDEN if self.pooling == ["cls"] and self.include_prompt else Head.HIDDEN
 
+    @property
+    def ends_normalized(self) -> bool:
+        return bool(self.layers) and self.layers[-1].kind == "Normalize"
+
     def save(self, directory: Path, weights: list[Weights]) -> None:
         write_json(directory / _STACK_FILE, asdict(self))
         for index, arrays in enumerate(weights):

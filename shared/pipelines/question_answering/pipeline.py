@@ -34,8 +34,14 @@ class QuestionJob(Job):
     """The question and then the passage, by the name of the request's field."""
     accepted: list[str]
     """The answers to evaluate against; empty if the request gave none."""
+    longest: int
+    may_abstain: bool
     options: InsightOptions = field(default_factory=InsightOptions)
     explain_end: bool = False
+
+    @property
+    def truncated(self) -> int:
+        return min(super().truncated, 1)
 
 
 class QuestionAnswering(Pipeline[Settings, QuestionJob]):
@@ -62,7 +68,12 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         fields.parameters(body, ())
         texts = {name: fields.text(body[name], name, self.limits.characters) for name in names}
         accepted = self._accepted_answers(body.get("answer"))
-        job = QuestionJob(inputs=self._windows(*texts.values()), texts=texts, accepted=accepted)
+        inputs, longest, may_abstain = (
+            self._windows(*texts.values()),
+            self.settings.max_answer_tokens,
+            self.settings.allow_no_answer,
+        )
+        job = QuestionJob(inputs=inputs, texts=texts, accepted=accepted, longest=longest, may_abstain=may_abstain)
         job.signed, job.insight = not insight, insight
         if insight:
             job.options = InsightOptions.read(body, self.model, self.config)
@@ -87,12 +98,10 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         ]
 
     def _answer(self, job: QuestionJob, logits: list[Floats]) -> Answer:
-        longest, may_abstain = self.settings.max_answer_tokens, self.settings.allow_no_answer
-        return best_answer(job.texts["context"], job.inputs, logits, longest=longest, may_abstain=may_abstain)
+        return best_answer(job.texts["context"], job.inputs, logits, longest=job.longest, may_abstain=job.may_abstain)
 
     def _doubts(self, job: QuestionJob, logits: list[Floats], margin: float) -> list[int]:
-        longest, may_abstain = self.settings.max_answer_tokens, self.settings.allow_no_answer
-        return doubtful_windows(job.texts["context"], job.inputs, logits, margin, longest, may_abstain)
+        return doubtful_windows(job.texts["context"], job.inputs, logits, margin, job.longest, job.may_abstain)
 
     def _reply(self, job: QuestionJob, answer: Answer) -> dict[str, Any]:
         start, end = answer.bounds(job.texts["context"])

@@ -7,7 +7,7 @@ from .. import shapes
 from ..mode import Mode
 from ..sequence_classification import Bulk, LabelScore
 from .pipeline import Rerank
-from .scoring import NEGATIVES, QUERIES, scorer_for
+from .scoring import GRADES, NEGATIVES, QUERIES, scorer_for
 
 
 class Query(shapes.InsightRequest):
@@ -58,7 +58,7 @@ MODE = Mode(
     insight=ExplainedResults,
     scorer=scorer_for,
     text_columns=QUERIES,
-    label_columns=("labels", "relevance", "relevances", "grades", *NEGATIVES),
+    label_columns=(*GRADES, *NEGATIVES),
     show=_show,
     architecture="ForSequenceClassification",
     fits=lambda labels: len(labels) == 1,

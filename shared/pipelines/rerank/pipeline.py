@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ... import fields
-from ...config import CONFIG_FILE
 from ...errors import BuildError, InvalidField
-from ...files import read_json_object
 from ...models.spec import Head
-from ...models.tokens import Doubles, Floats
+from ...models.tokenizer import Pieces
+from ...models.tokens import Doubles, Floats, Tokens
 from ...models.windows import cut_first
 from ...schema import one_of
 from ..activations import unchanged
@@ -81,8 +80,7 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
         self.model, self._saved = round.open_model(), Reranker.load(round.directory)
         if self._saved.lower_case:
             self.model.tokenizer.lower_case()
-        if "tokens" not in (read_json_object(round.directory / CONFIG_FILE).get("limits") or {}):
-            self.limits = replace(self.limits, tokens=_USUAL_TOKEN_LIMIT)
+        self.limits = self.limits_for(_USUAL_TOKEN_LIMIT)
 
     def parse(self, body: Any, insight: bool) -> RankingJob | PairsJob:
         if isinstance(body, dict) and "inputs" in body and "query" not in body:
@@ -91,20 +89,31 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
             return self._parse_pairs(body)
         fields.check_fields(body, ["query", "documents"])
         fields.parameters(body, ())
-        query = self._saved.prompt + fields.text(body["query"], "query", self.limits.characters)
+        query = fields.text(body["query"], "query", self.limits.characters)
         listed = fields.items(body["documents"], "documents", self.limits.texts)
         documents = fields.texts(listed, "documents", self.limits.texts, self.limits.characters)
         activation = "none" if fields.flag(body, "raw_scores") else self._saved.activation
-        top_n, (asked,) = fields.count(body, "top_n"), self.model.tokenizer.split([query])
-        pairs = (cut_first(self.model.tokenizer, [asked, each], _DOCUMENT) for each in pieces_of(self.model, documents))
-        job = RankingJob(
-            inputs=self.within_limit(pairs), query=query, documents=documents, activation=activation, top_n=top_n
-        )
+        job = self.ranking(query, documents, activation, fields.count(body, "top_n"))
         job.signed, job.insight = not insight, insight
         if insight:
             job.options = InsightOptions.read(body, self.model, self.config)
             job.target = fields.index(body, "target", len(documents), "a document's index")
         return job
+
+    def ranking(
+        self, query: str, documents: list[str], activation: str, top_n: int | None, document_tokens: int | None = None
+    ) -> RankingJob:
+        """The job for texts that have been checked. No more than `document_tokens` of a document are read."""
+        query, tokenizer = self._saved.prompt + query, self.model.tokenizer
+        (asked,) = tokenizer.split([query])
+
+        def pair(document: Pieces) -> Tokens:
+            read = document[:document_tokens]
+            tokens = cut_first(tokenizer, [asked, read], _DOCUMENT, keep_end=self.keeps_end)
+            return replace(tokens, truncated=tokens.truncated or len(read) < len(document))
+
+        inputs = self.within_limit(map(pair, pieces_of(self.model, documents)))
+        return RankingJob(inputs=inputs, query=query, documents=documents, activation=activation, top_n=top_n)
 
     def _parse_pairs(self, body: Mapping[str, Any]) -> PairsJob:
         parameters = fields.parameters(body, ("top_k", "function_to_apply"))

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from string import digits
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..scorer import (
     as_text,
     bad_label,
     folded,
+    is_blank,
     number_in,
     unpacked,
 )
@@ -29,6 +31,7 @@ _LISTS = ("documents", "passages", "docs", "texts", "candidates")
 _ONE = ("document", "passage", "doc", "text", "answer")
 _POSITIVES, NEGATIVES = ("positive", "positives", "pos"), ("negative", "negatives", "neg")
 QUERIES = (TextColumns(_LISTS, _QUERY, lists=True), TextColumns(_ONE, _QUERY), TextColumns(_POSITIVES, _QUERY, True))
+GRADES = ("labels", "relevance", "relevances", "grades")
 _DEPTH = 10
 
 
@@ -83,22 +86,34 @@ class Rankings(Scorer):
 
 
 class Contrasts(Rankings):
-    """A row has the relevant documents in one column and the others in a second, which is read as its label.
+    """A row has the relevant documents in one column, and the others in a second or in numbered ones.
 
     The others go first, so that a tie never counts in the model's favour.
     """
 
+    def __init__(self, file: LabelledFile) -> None:
+        """The label's column holds the others, unless it is named as one of grades."""
+        label = file.columns.label
+        if label and folded(label) not in ("label", "score", *GRADES):
+            self._others = [label]
+        else:
+            self._others = [each for each in file.all_columns if folded(each).rstrip(digits) in NEGATIVES]
+        super().__init__(replace(file, columns=replace(file.columns, label=next(iter(self._others), None))))
+
+    def _others_in(self, cells: Mapping[str, Any]) -> list[Any]:
+        return [each for column in self._others for each in _listed(cells.get(column))]
+
     def request_for(self, texts: list[str], cells: Mapping[str, Any]) -> Any:
-        return {"query": texts[0], "documents": [*_listed(super().label_in(cells)), *_listed(texts[1])]}
+        return {"query": texts[0], "documents": [*self._others_in(cells), *_listed(texts[1])]}
 
     def label_in(self, cells: Mapping[str, Any]) -> Any:
-        others = _listed(super().label_in(cells))
+        others = self._others_in(cells)
         return [0] * len(others) + [1] * len(_listed(cells[self.columns.text or ""])) if others else None
 
 
 def _listed(cell: Any) -> list[Any]:
     """A text counts as a list of one."""
-    return [] if cell is None else listed if isinstance(listed := unpacked(cell), list) else [as_text(cell)]
+    return [] if is_blank(cell) else listed if isinstance(listed := unpacked(cell), list) else [as_text(cell)]
 
 
 class Pairs(Graded):

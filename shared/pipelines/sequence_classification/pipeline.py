@@ -29,6 +29,12 @@ class Settings:
     window_label: str | None = None
     """Turns windows on: a reply is that of the window which scores highest on this label."""
     window_overlap: float = bounded(DEFAULT_OVERLAP, least=0, most=MOST_OVERLAP)
+    attributes: dict[str, str] = field(default_factory=dict)
+    """The label behind each of Perspective's attributes."""
+    languages: list[str] = field(default_factory=lambda: ["en"])
+    """Those that the model reads, for Perspective's clients."""
+    harmless_labels: list[str] | None = None
+    """Those that never flag a text for OpenAI's moderations. By default their names tell."""
 
     def decider(self, spec: ModelSpec) -> Decider:
         return Decider.of(spec, Labels.match(self.labels, spec.labels), self.function_to_apply, self.thresholds)
@@ -50,6 +56,10 @@ class ClassificationJob(Job):
 
     def __post_init__(self) -> None:
         self.inputs = [window for text in self.encoded for window in text.windows]
+
+    @property
+    def truncated(self) -> int:
+        return sum(text.windows[0].truncated for text in self.encoded)
 
 
 @dataclass(kw_only=True)
@@ -84,6 +94,10 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
             labels = Labels.match(settings.labels, own)
             if len({labels.named_by("thresholds", name) for name in settings.thresholds}) < len(settings.thresholds):
                 raise BuildError("'thresholds' names a label twice, in another case; keep one")
+            for label in settings.attributes.values():
+                labels.named_by("attributes", label)
+            for label in settings.harmless_labels or ():
+                labels.named_by("harmless_labels", label)
             if settings.window_label is not None:
                 labels.named_by("window_label", settings.window_label)
 

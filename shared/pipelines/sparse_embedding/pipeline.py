@@ -72,9 +72,8 @@ class SparseEmbedding(Pipeline[Settings, SparseJob]):
         name, splade = "inputs" if is_bulk else "sentences", self._splade
         fields.check_fields(body, [name])
         options = {**body, **fields.parameters(body, _OPTIONS if is_bulk else ())}
-        prompt_name = fields.choice(options, "prompt_name", splade.prompts) or splade.default_prompt_name
         most_terms = fields.count(options, "max_active_dims") or self.settings.max_active_dims or splade.max_active_dims
-        prompt = splade.prompts[prompt_name] if prompt_name else ""
+        prompt = self.prompt_in(options)
         texts = [prompt + text for text in fields.texts(body[name], name, self.limits.texts, self.limits.characters)]
         if is_bulk and fields.flag(body, "receipt"):
             raise InvalidField('for a receipt, send "sentences" in place of "inputs"')
@@ -85,6 +84,10 @@ class SparseEmbedding(Pipeline[Settings, SparseJob]):
             most_terms=most_terms,
             is_bulk=is_bulk,
         )
+
+    def prompt_in(self, options: Mapping[str, Any]) -> str:
+        name = fields.choice(options, "prompt_name", self._splade.prompts) or self._splade.default_prompt_name
+        return self._splade.prompts[name] if name else ""
 
     def predict(self, jobs: Sequence[SparseJob]) -> list[Reply]:
         places = [(number, at) for number, job in enumerate(jobs) for at in range(len(job.inputs))]

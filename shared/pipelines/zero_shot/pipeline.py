@@ -59,6 +59,10 @@ class ZeroShotJob(Job):
     target: int | None = None
     options: InsightOptions = field(default_factory=InsightOptions)
 
+    @property
+    def truncated(self) -> int:
+        return len({at // len(self.policy.labels) for at, tokens in enumerate(self.inputs) if tokens.truncated})
+
 
 def entailment_in(labels: Sequence[str], named: str | None = None) -> int | None:
     names = enumerate(label.casefold() for label in labels)

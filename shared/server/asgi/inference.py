@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from ... import __version__
@@ -18,12 +19,14 @@ from ...archive.protocol import CONTENT_TYPE, Route
 from ...errors import NotFound, Overloaded, RequestError
 from ...fields import quoted
 from ...project.tokens import Gate
-from ...service.apis import APIS
+from ...service.apis import APIS, openai, path_in, perspective
 from ...service.metrics import REQUESTS
 from ...web.app import check_token, new_app, read_body, refuse
 from . import openapi, relik
 from .catalog import Catalog, ServedRound
 from .metrics import Metrics
+
+_DISCOVERY = "/$discovery/rest"
 
 
 class Inference:
@@ -32,11 +35,19 @@ class Inference:
 
     def app(self) -> FastAPI:
         app = new_app(title="roundserve", version=__version__)
+        for root in ("", "/predictions/{task}/{round}"):
+            app.add_route(root + _DISCOVERY, self.discover, ["GET"])
+        for path in (path for path, api in APIS.items() if api.method == "GET"):
+            app.add_route(f"/predictions/{{task}}/{{round}}/{path}", self.ask_round, ["GET"])
         for root in ("/predictions", "/explanations"):
             for path in ("/{task}", "/{task}/{round}", "/{task}/{round}/{path:path}"):
                 app.add_route(root + path, self.ask_round, ["POST", "PUT"])  # `curl -T` sends PUT
-        for path in APIS:
-            app.add_route(f"/{path}", self.ask_model, ["POST"])
+        # These speak for the whole server. Dynabench wakes a model with a GET of its root.
+        app.get("/", include_in_schema=False)(self.ping)
+        app.get("/health")(self.ready)
+        app.add_route("/v1/models", self.list_models, ["GET"])
+        for path, api in APIS.items():
+            app.add_route(f"/{path}", self.ask_model, [api.method])
         app.add_route(relik.PATH, self.link_entities, ["GET", "POST"])
         app.get("/ping")(self.ping)
         app.get("/ready")(self.ready)
@@ -45,20 +56,34 @@ class Inference:
 
     async def ask_round(self, request: Request) -> Response:
         names, explain = request.path_params, request.scope["path"].startswith("/explanations")
-        call = await self._read(request, Route(explain, names.get("path", "")))
+        path = names.get("path", path_in(request.scope["path"]) if request.method == "GET" else "")
+        call = await self._read(request, Route(explain, path))
         # Chosen after the body has come, so that a round removed meanwhile is not asked.
         return await self._answer(request, self._catalog.find(names["task"], names.get("round")), call)
 
     async def ask_model(self, request: Request) -> Response:
-        """Another server's API at the root, where the body's "model" picks the round."""
+        """Another server's API at the root, where "model", in the query or the body, picks the round."""
         call = await self._read(request, Route(path=request.scope["path"].removeprefix("/")))
-        return await self._answer(request, self._named_in(call), call)
+        return await self._answer(request, self._named_in(call, request.query_params.get("model")), call)
+
+    async def list_models(self, request: Request) -> Response:
+        check_token(request, self._gate)
+        return JSONResponse(openai.model_list(each.record.name for each in self._catalog))
+
+    async def discover(self, request: Request) -> Response:
+        """Google's client asks this before it asks Perspective. It says nothing of what is served."""
+        root = request.url.replace(path=request.url.path.removesuffix(_DISCOVERY) + "/", query="")
+        return JSONResponse(perspective.discovery_document(str(root)))
 
     async def link_entities(self, request: Request) -> Response:
         call = await self._read(request, Route())
         served = relik.linker(self._catalog)
         call = relik.with_query(call, request.scope["query_string"], served.config.limits)
-        return await self._answer(request, served, call)
+        response = await self._answer(request, served, call)
+        if response.status_code != 200 or not relik.wants_exact_replies():
+            return response
+        headers = {name: value for name, value in response.headers.items() if name != "content-length"}
+        return Response(await asyncio.to_thread(relik.exactly, bytes(response.body)), headers=headers)
 
     async def ping(self) -> dict[str, str]:
         """The frontend is alive. Needs no token."""
@@ -74,7 +99,10 @@ class Inference:
         return {"status": "Ready"}
 
     async def _read(self, request: Request, route: Route) -> protocol.Request:
-        check_token(request, self._gate)
+        if route.path == perspective.PATH:
+            check_token(request, self._gate, request.query_params.get("key", ""))
+        elif route.path != "health":
+            check_token(request, self._gate)
         body = await read_body(request, self._body_bytes)
         return protocol.Request(body, request.headers.get("content-type", ""), route)
 
@@ -96,20 +124,29 @@ class Inference:
             hang_up.cancel()
         return Response(response.body, response.status, response.headers, CONTENT_TYPE)
 
-    def _named_in(self, call: protocol.Request) -> ServedRound:
+    def _named_in(self, call: protocol.Request, model: Any) -> ServedRound:
         def fits(served: ServedRound) -> bool:
             return call.route.path in served.record.interface.schemas
 
-        model: Any = None
         with suppress(ValueError, AttributeError):  # the round says what is wrong with such a body
-            model = orjson.loads(call.body.removeprefix(codecs.BOM_UTF8)).get("model")
+            model = model or orjson.loads(call.body.removeprefix(codecs.BOM_UTF8)).get("model")
         task, _, version = (model if isinstance(model, str) else "").partition("/")
-        if any(map(fits, self._catalog.versions(task))):
-            return self._catalog.find(task, version)
+        modes = APIS[call.route.path].translators
+        if any(each.record.mode in modes for each in self._catalog.versions(task)):
+            served = self._catalog.find(task, version)
+            if served.record.mode in modes and not fits(served):
+                raise NotFound(_how_to_repack(served.record.name))
+            return served
         fitting = list(filter(fits, self._catalog.defaults()))
         if len(fitting) == 1:
             return fitting[0]
-        choice = f"use one of {', '.join(each.task for each in fitting)}" if fitting else "none is served"
-        raise NotFound(
-            f'"model" must name a task of the mode {APIS[call.route.path].mode}, not {quoted(task)}; {choice}'
-        )
+        if old := [each.record.name for each in self._catalog if each.record.mode in modes and not fits(each)]:
+            choice = _how_to_repack(old[0])
+        else:
+            choice = "none is served"
+        choice = f"use one of {', '.join(each.task for each in fitting)}" if fitting else choice
+        raise NotFound(f'"model" must name a task of the mode {" or ".join(modes)}, not {quoted(task)}; {choice}')
+
+
+def _how_to_repack(name: str) -> str:
+    return f"{name} gets this route with `roundserve build {name} --repack`"

@@ -39,20 +39,23 @@ def _document(app: FastAPI, catalog: Catalog) -> dict[str, Any]:
     ) -> None:
         found = [each.record.interface for each in of if role in each.record.interface.schemas.get(path, ())]
         request, reply = (_any_of([each.schemas[path][name] for each in found]) for name in ("request", role))
+        if url == relik.PATH and relik.wants_exact_replies():
+            reply = relik.exact_schema()
         example = {"example": found[0].example} if found and not path else {}
         places = {name: "path" for name in ("task", "round") if f"{{{name}}}" in url} | dict.fromkeys(query, "query")
         string = {"schema": {"type": "string"}}
         parameters = [{"name": name, "in": at, "required": at == "path", **string} for name, at in places.items()]
         body = {"requestBody": {"required": True, "content": {"application/json": {"schema": request, **example}}}}
         responses: Any = {status: {"description": cause} for status, cause in _ERRORS.items()}
+        is_get = "text" in query or (path in APIS and APIS[path].method == "GET")
         router.add_api_route(
             url,
             lambda: None,
             name=role,
             description=text,
-            methods=["GET" if "text" in query else "POST"],
+            methods=["GET" if is_get else "POST"],
             responses={200: {"content": {"application/json": {"schema": reply}}}, **responses},
-            openapi_extra={"parameters": parameters, **({} if "text" in query else body)},
+            openapi_extra={"parameters": parameters, **({} if is_get else body)},
         )
 
     for each in rounds:
@@ -64,9 +67,15 @@ def _document(app: FastAPI, catalog: Catalog) -> dict[str, Any]:
     for url, text in {"{task}": "The task's current round.", "{task}/{round}": "The round named."}.items():
         add(f"/predictions/{url}", text, rounds)
         add(f"/explanations/{url}", text, rounds, role="insight")
-    for path in APIS:
+    for path in (path for path in APIS if any(path in each.record.interface.schemas for each in rounds)):
         add(f"/predictions/{{task}}/{{round}}/{path}", "Another server's API, on the round named.", rounds, path)
-        add(f"/{path}", 'Another server\'s API. "model" names a task or a round, unless only one fits.', rounds, path)
+        if path != "health":  # which the app has itself
+            add(
+                f"/{path}",
+                'Another server\'s API. "model" names a task or a round, unless only one fits.',
+                rounds,
+                path,
+            )
     for query in (relik.OPTIONS, ("text", *relik.OPTIONS)):
         add(relik.PATH, "Entity linking, as ReLiK's server offers it.", filter(relik.links, rounds), query=query)
     return get_openapi(title=app.title, version=app.version, routes=[*router.routes, *app.routes])

@@ -1,4 +1,4 @@
-"""What ReLiK's clients expect of ``/api/relik``: options in the query, and one model for the route."""
+"""What ReLiK's clients expect of ``/api/relik``: options in the query, one model for the route, and its own reply."""
 
 import json
 import math
@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs
+
+import orjson
 
 from ...archive.protocol import CONTENT_TYPE, Request
 from ...config import Limits
@@ -18,6 +20,9 @@ from .catalog import Catalog, ServedRound
 PATH = "/api/relik"
 OPTIONS = ("top_k", "annotation_type", "relation_threshold")
 _VARIABLE = "RELIK_PRETRAINED"
+_EXACT = "ROUNDSERVE_RELIK_EXACT"
+_SWITCH = {"": False, "0": False, "false": False, "1": True, "true": True}
+_KINDS = ("span", "triplet")
 
 
 def links(served: ServedRound) -> bool:
@@ -40,6 +45,7 @@ def linker(catalog: Catalog) -> ServedRound:
 
 
 def check_variable(catalog: Catalog) -> None:
+    wants_exact_replies()
     if os.environ.get(_VARIABLE):
         try:
             linker(catalog)
@@ -65,6 +71,39 @@ def with_query(request: Request, query: bytes, limits: Limits) -> Request:
             raise InvalidField(f"{quoted(name)} is given twice; send it once")
         values[name] = texts if name == "text" else _typed(texts[0])
     return replace(request, body=json.dumps(values).encode(), content_type=CONTENT_TYPE)
+
+
+def wants_exact_replies() -> bool:
+    value = os.environ.get(_EXACT, "")
+    if (wanted := _SWITCH.get(value.strip().lower())) is None:
+        raise ConfigError(f"{_EXACT} cannot be {value!r}; set it to 1 for ReLiK's own reply, or to 0")
+    return wanted
+
+
+def exactly(body: bytes) -> bytes:
+    """As the server of ReLiK 1.0.7 writes it: always a list, with candidates by window. Each text is one window."""
+    replies = orjson.loads(body)
+    return orjson.dumps(list(map(_as_relik_does, replies if isinstance(replies, list) else [replies])))
+
+
+def _as_relik_does(reply: dict[str, Any]) -> dict[str, Any]:
+    found = reply["candidates"]
+    candidates = {kind: [[found[kind]]] if kind in found else [] for kind in _KINDS}
+    kept = {name: reply[name] for name in ("text", "tokens", "spans")}
+    return kept | {"triplets": reply["triples"], "candidates": candidates}  # older archives have only "triples"
+
+
+def exact_schema() -> dict[str, Any]:
+    def list_of(items: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "array", "items": items}
+
+    def object_of(**properties: Any) -> dict[str, Any]:
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
+    text, rows = {"type": "string"}, list_of({"type": "array"})
+    by_window = list_of(list_of(list_of(object_of(text=text, id={}, metadata={}))))
+    candidates = object_of(**dict.fromkeys(_KINDS, by_window))
+    return list_of(object_of(text=text, tokens=list_of(text), spans=rows, triplets=rows, candidates=candidates))
 
 
 def _typed(text: str) -> Any:

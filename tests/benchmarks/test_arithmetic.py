@@ -70,8 +70,10 @@ def test_answers_are_scored_as_squad_does():
 def test_links_leave_out_what_a_linker_need_not_find():
     mention = {"start": 0, "end": 5, "entity_id": "Q1", "in_kb": True}
     others = [mention | {"start": 1} | change for change in ({"in_kb": False}, {"parent": 0}, {"optional": True})]
+    article = {"text": "Paris or Bob"}
     reply = {
         "spans": [[0, 5, "Paris", "Paris"], [9, 12, "--NME--", "Bob"]],
         "candidates": {"span": [{"text": "Paris", "metadata": {"wikidata_id": "Q1"}}]},
     }
-    assert gold_links({"mentions": [mention, *others]}) == found_links(reply) == {(0, 5, "Q1")}
+    assert gold_links({"mentions": [mention, *others]}) == found_links(article, reply) == {(0, 5, "Q1")}
+    assert not found_links(article | {"evaluation_span": [6, 12]}, reply)

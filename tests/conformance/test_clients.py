@@ -13,6 +13,7 @@ from huggingface_hub import InferenceClient
 from huggingface_hub.errors import HfHubHTTPError
 from sentence_transformers import SentenceTransformer
 
+from tests.support.checkpoints import SENTENCES
 from tests.support.manual import blocks
 
 from .rounds import EXAMPLES, MAX_LENGTH
@@ -65,14 +66,14 @@ class TestInferenceClient:
 
     def test_classification_gives_the_best_label_first(self, client, built):
         places = set()
-        for round in ("sentiment/r1", "sentiment/r2", "hs/r1"):
-            reference = transformers.pipeline("text-classification", str(built[1][round]), top_k=None)
-            (expected,) = reference(TEXTS[0])
-            found = client(round).text_classification(TEXTS[0])
+        reference = transformers.pipeline("text-classification", str(built[1]["hs/r1"]), top_k=None)
+        for text in SENTENCES:
+            (expected,) = reference(text)
+            found = client("hs/r1").text_classification(text)
             assert [(each.label, each.score) for each in found] == [
                 (each["label"], close(each["score"])) for each in expected
             ]
-            assert client(round).text_classification(TEXTS[0], top_k=1) == found[:1]
+            assert client("hs/r1").text_classification(text, top_k=1) == found[:1]
             places.add(reference.model.config.label2id[found[0].label])
         assert places != {0}, "the rounds' own order would pass"
 

@@ -22,7 +22,7 @@ from shared.evaluate.score.resuming import ResumableFile
 whole = ResumableFile.append
 def append(self, text):
     if self.tally.rows > 300:
-        with open(sys.argv[-1], "a") as file:
+        with open(sys.argv[-1], "ab") as file:
             file.write(text[:5000])
         os.kill(os.getpid(), signal.SIGKILL)
     whole(self, text)

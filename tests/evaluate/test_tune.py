@@ -213,7 +213,8 @@ def test_an_interruption_leaves_nothing(project, checkpoint, texts, scratch, num
     before = contents(project.root)
     command = [*COMMAND, "tune", "sentiment/r1", texts, *FP32, "--seconds", "600", "--write"]
     options = {"cwd": project.root, "env": environment(TMPDIR=str(scratch)), "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, **options) as process:
+    # A shell has its background jobs ignore SIGINT.
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL), **options) as process:
         try:
             assert any(line.startswith(moment) for line in process.stderr)
             while moment == "Measuring" and not list(scratch.glob("*/*/model.onnx")) and process.poll() is None:

@@ -77,4 +77,4 @@ def test_every_starter_round_is_valid_and_each_task_has_an_id_of_its_own():
         config = read(json.loads((round.directory / "setup_config.json").read_text()))
         assert config.my_round_id == round.number
         ids.add((round.task, config.my_task_id))
-    assert len(ids) == len(dict(ids)) == len(set(dict(ids).values())) == 6
+    assert len(ids) == len(dict(ids)) == len(set(dict(ids).values())) == 9

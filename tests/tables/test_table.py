@@ -151,6 +151,6 @@ def test_a_sample_file_is_read_like_any_table(tmp_path):
     assert read_samples(path, pairs=True) == [["Where?", "In the shed."]]
     path.write_text("premise,hypothesis\nfirst,second\n")
     assert read_samples(path, pairs=True) == [["first", "second"]]
-    path.write_text("words\nfirst\n")
+    path.write_text("remarks\nfirst\n")
     with pytest.raises(BuildError, match=r"'sample_file'.*no column 'text'.*Rename a column$"):
         read_samples(path, pairs=False)

@@ -1,6 +1,7 @@
 """Merging a LoRA adapter into its base, through peft. The result is an ordinary model, and needs no peft to run."""
 
 import warnings
+from copy import deepcopy
 from dataclasses import fields
 from typing import Any
 
@@ -24,6 +25,8 @@ def merged(model: Any, adapter: Adapter, *, keeps_head: bool) -> tuple[Any, set[
     if not keeps_head:
         tensors = _without_head(tensors, model.base_model_prefix)
     _fit_vocabulary(model, tensors)
+    if (head := model.get_output_embeddings()) is not None and any(".lora_embedding" in name for name in tensors):
+        head.weight = deepcopy(head.weight)  # it may share the table, but did not see the table's adapter in training
     settings = {
         each.name: adapter.settings[each.name] for each in fields(peft.LoraConfig) if each.name in adapter.settings
     }

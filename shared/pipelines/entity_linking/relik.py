@@ -118,7 +118,7 @@ def show(reply: Mapping[str, Any]) -> list[str] | None:
     rows = [(f"{span[0]}-{span[1]}", _words_of(span), one_line(span[2])) for span in reply["spans"]]
     first, second = (max((len(row[column]) for row in rows), default=0) for column in (0, 1))
     lines = [f"{where:>{first}}  {mention:<{second}}  → {label}" for where, mention, label in rows]
-    if lines and "triplet" in reply["candidates"]:
+    if lines and "triplet" in reply.get("candidates", ()):
         related = [f"{confidence:4.0%}  {in_words(*parts)}" for *parts, confidence in reply["triplets"]]
         lines += ["", *(related or ["(no relations)"])]
     return lines or ["(no entities)"]

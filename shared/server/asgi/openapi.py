@@ -67,7 +67,8 @@ def _document(app: FastAPI, catalog: Catalog) -> dict[str, Any]:
     for url, text in {"{task}": "The task's current round.", "{task}/{round}": "The round named."}.items():
         add(f"/predictions/{url}", text, rounds)
         add(f"/explanations/{url}", text, rounds, role="insight")
-    for path in (path for path in APIS if any(path in each.record.interface.schemas for each in rounds)):
+    offered = {"v1/embeddings", *(path for each in rounds for path in each.record.interface.schemas)}
+    for path in filter(offered.__contains__, APIS):
         add(f"/predictions/{{task}}/{{round}}/{path}", "Another server's API, on the round named.", rounds, path)
         if path != "health":  # which the app has itself
             add(

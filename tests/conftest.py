@@ -10,6 +10,10 @@ from tests.support.projects import SECRET, empty_project
 
 LONGEST = ("releases", "test_ray")
 
+# There are more processes than CPUs, so a thread that spins while it waits holds up another test.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 
 def pytest_configure(config):
     config.option.loadscopereorder = False  # xdist would start with the groups that have the most tests

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import random
+import re
 import socket
 import subprocess
 import sys
@@ -82,7 +83,9 @@ def serving(project, *words, command=COMMAND, **variables):
                 while not (line := process.stdout.readline()).startswith("Log:") and line:
                     banner += line
                 errors.seek(0)
-                assert banner.startswith("Ready"), errors.read()
+                if "ray" in words:  # Ray prints a notice of its own when it starts many processes
+                    banner = re.sub(r"(?m)^.*\(raylet\).*\n", "", banner)
+                assert banner.startswith("Ready"), banner + errors.read()
                 address = next(each for each in Address.announced(project) if each.pid == process.pid)
                 yield Server(address, process, errors.read() + banner)
             finally:

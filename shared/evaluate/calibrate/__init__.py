@@ -1,0 +1,1 @@
+"""Fitting a round's probabilities, thresholds and label sets to a labelled file."""

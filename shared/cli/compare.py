@@ -7,25 +7,28 @@ The exit status is 3 if the candidate is past a limit that you set.
 Examples:
   roundserve compare sentiment/r1 sentiment/r2 reviews.csv --slice source --report report.html
   roundserve compare sentiment/r1 sentiment/r2 reviews.csv --max-regression 0.01
+  roundserve compare hs/r2 hs/r4 comments.csv --slice target --max-slice-regression 0.02 --min-recall hate=0.9
 """
 
 import json
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 from ..errors import DataError
 from ..evaluate.compare.comparison import Comparison
-from ..evaluate.compare.findings import Findings, Limits
+from ..evaluate.compare.findings import Findings
+from ..evaluate.compare.floors import Floor, Measure, with_own_labels
+from ..evaluate.compare.limits import SLICE_ROWS, Limits
 from ..files import write_atomically
-from ..pipelines.scorer import number_in
+from ..pipelines.scorer import Scorer, number_in
 from ..tables.columns import named
 from ..terminal import say
 from ._arguments import fields_of
+from ._gates import PAST_A_LIMIT
 from ._tables import add_table, check_outputs, open_rounds, opened_table
-
-PAST_A_LIMIT = 3
-"""Apart from 1, an error, and 2, a wrong command line."""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,19 +39,37 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--report", type=Path, metavar="FILE", help="write a self-contained HTML report")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.add_argument("--examples", type=int, default=25, metavar="N", help="of each kind to keep (default: 25)")
-    parser.add_argument("--max-regression", type=_share, metavar="X", help="largest drop in the first metric: 0.01")
-    parser.add_argument("--max-changed", type=_share, metavar="X", help="largest share of changed rows: 0.02 or 2%%")
+    limits = parser.add_argument_group("limits (exit status 3 if the candidate is past one)")
+    limits.add_argument("--max-regression", type=_share, metavar="X", help="largest drop in the first metric: 0.01")
+    limits.add_argument("--max-changed", type=_share, metavar="X", help="largest share of changed rows: 0.02 or 2%%")
+    limits.add_argument("--max-slice-regression", type=_share, metavar="X", help="largest drop in any one slice")
+    limits.add_argument(
+        "--min-slice-rows",
+        type=_count,
+        default=SLICE_ROWS,
+        metavar="N",
+        help=f"a slice with fewer labelled rows is too small to judge (default: {SLICE_ROWS})",
+    )
+    for measure in get_args(Measure):
+        limits.add_argument(
+            f"--min-{measure}",
+            type=partial(_floor, measure),
+            action="append",
+            dest="floors",
+            metavar="LABEL=P",
+            help=f"least {measure} of one label, as in hate=0.9; may be repeated",
+        )
 
 
 def run(arguments: Namespace) -> int:
     names = [arguments.baseline, arguments.candidate]
-    limits = Limits(arguments.max_regression, arguments.max_changed)
+    if arguments.max_slice_regression is not None and not arguments.slice:
+        raise DataError("--max-slice-regression needs slices; name their column with --slice COLUMN")
     check_outputs(arguments.file, arguments.report)
     with opened_table(arguments, names) as (table, columns):
         slice_column = arguments.slice and named(table, arguments.slice, "--slice")
         (baseline, candidate), scorer = open_rounds(names, table, columns, fields_of(arguments))
-        if limits.regression is not None and not scorer.labelled:
-            raise DataError("--max-regression needs labels; pass --label-column NAME, or use --max-changed")
+        limits = _limits(arguments, scorer, candidate.record.mode)
         comparison = Comparison(baseline, candidate, scorer, slice_column=slice_column, examples=arguments.examples)
         comparison.run(table)
     findings = Findings(comparison, Path(table.name).name, limits)
@@ -63,9 +84,41 @@ def run(arguments: Namespace) -> int:
     return PAST_A_LIMIT if findings.breaches() else 0
 
 
-def _share(text: str) -> float:
+def _limits(arguments: Namespace, scorer: Scorer, mode: str) -> Limits:
+    floors = with_own_labels(arguments.floors or (), scorer, mode)
+    falls = {"--max-regression": arguments.max_regression, "--max-slice-regression": arguments.max_slice_regression}
+    flags = [flag for flag, limit in falls.items() if limit is not None] + [f"--min-{each.measure}" for each in floors]
+    if flags and not scorer.labelled:
+        raise DataError(f"{flags[0]} needs labels; pass --label-column NAME, or use --max-changed")
+    return Limits(
+        regression=arguments.max_regression,
+        changed=arguments.max_changed,
+        slice_regression=arguments.max_slice_regression,
+        floors=floors,
+        slice_rows=arguments.min_slice_rows,
+    )
+
+
+def _fraction(text: str) -> float:
+    """NaN for what is no number."""
     number = number_in(text.removesuffix("%"))
-    share = math.nan if number is None else number / (100 if text.endswith("%") else 1)
-    if not 0 <= share < 1:  # "1" is meant as one point far more often than as everything
+    return math.nan if number is None else number / (100 if text.endswith("%") else 1)
+
+
+def _share(text: str) -> float:
+    if not 0 <= (share := _fraction(text)) < 1:  # "1" is meant as one point far more often than as everything
         raise ArgumentTypeError(f"{text!r} is not a share; write one point as 0.01 or 1%")
     return share
+
+
+def _floor(measure: Measure, text: str) -> Floor:
+    label, _, number = (part.strip() for part in text.rpartition("="))
+    if not (label and 0 <= (least := _fraction(number)) <= 1):
+        raise ArgumentTypeError(f"{text!r} is not a label and a share; write it as hate=0.9 or hate=90%")
+    return Floor(measure, label, least)
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise ArgumentTypeError(f"{text!r} is not a number of rows; give 1 or more")
+    return int(text)

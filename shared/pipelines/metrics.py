@@ -7,7 +7,7 @@ counts, and resampling the rows is one draw from a multinomial.
 
 import math
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -38,13 +38,25 @@ def macro_f1(right: Doubles, predicted: Doubles, true: Doubles) -> float:
     return float(share(2 * right, predicted + true)[occurs].mean()) if occurs.any() else 0.0
 
 
-def by_label(
-    names: list[str], right: Doubles, predicted: Doubles, true: Doubles, unit: str = "rows"
-) -> list[list[str]]:
-    """A table, with its header."""
+class LabelCounts(NamedTuple):
+    right: int
+    predicted: int
+    true: int
+
+
+class LabelTable(list[list[str]]):
+    """A table, with its header, that keeps the counts behind its rounded figures."""
+
+    counts: dict[str, LabelCounts]
+
+
+def by_label(names: list[str], right: Doubles, predicted: Doubles, true: Doubles, unit: str = "rows") -> LabelTable:
     rows = zip(names, true, *precision_recall_f1(right, predicted, true), strict=True)
     header = ["label", unit, "precision", "recall", "F1"]
-    return [header, *([name, f"{count:,.0f}", *map(figure, scores)] for name, count, *scores in rows)]
+    table = LabelTable([header, *([name, f"{count:,.0f}", *map(figure, scores)] for name, count, *scores in rows)])
+    counts = zip(names, right, predicted, true, strict=True)
+    table.counts = {name: LabelCounts(*map(int, numbers)) for name, *numbers in counts}
+    return table
 
 
 def correlations(outcomes: Doubles, counts: Doubles) -> Metrics:

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple
 from ..archive.record import Interface
 from ..errors import DataError
 from .activations import Doubles
-from .metrics import Metrics, Outcome, correlations
+from .metrics import LabelCounts, LabelTable, Metrics, Outcome, correlations
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d[\d.e+-]*"""
 _WITHOUT_COMMAS = re.compile(rf"\[\s*(?:(?:{_ITEM})\s+)*(?:{_ITEM})\s*\]")
@@ -85,6 +85,14 @@ class Verdict:
     merit: float | None = None
     """A row is fixed if this rises from one round to the next. None where no single row is right or wrong."""
     cells: dict[str, Any] = field(default_factory=dict)
+    """What is added to the row."""
+
+    @property
+    def is_mistake(self) -> bool:
+        """By the cells ``wrong_*`` and ``missed_*``, or else ``correct``, or else by a merit under 1."""
+        if faults := [count for name, count in self.cells.items() if name.startswith(("wrong_", "missed_"))]:
+            return any(faults)
+        return self.merit is not None and not self.cells.get("correct", self.merit >= 1)
 
 
 class Scorer(ABC):
@@ -99,6 +107,12 @@ class Scorer(ABC):
     def __init__(self, file: LabelledFile) -> None:
         self.columns, self.fields = file.columns, file.fields
         self.labelled = file.columns.label is not None
+        self._label_names = file.interface.labels
+
+    @property
+    def label_names(self) -> list[str]:
+        """The labels that have a precision and a recall."""
+        return self._label_names
 
     @abstractmethod
     def request(self, texts: list[str]) -> Any:
@@ -127,6 +141,11 @@ class Scorer(ABC):
         """Tables beyond the metrics, by title. The first row of each is its header."""
         return {}
 
+    def label_counts(self, outcomes: Doubles, counts: Doubles) -> dict[str, LabelCounts]:
+        """Those of the table that `metrics.by_label` made for `details`. A label that never occurs may be missing."""
+        tables = self.details(outcomes, counts).values()
+        return next((each.counts for each in tables if isinstance(each, LabelTable)), {})
+
     def drift(self, first: Prediction, second: Prediction) -> float:
         changes = (abs(a - b) for a, b in zip(first.values, second.values, strict=True))
         return max(changes, default=float(first.shown != second.shown))
@@ -143,6 +162,10 @@ class Graded(Scorer):
 
     drift_name = "change in the score"
     change_name = "a score that differs by over 0.05"
+
+    @property
+    def label_names(self) -> list[str]:
+        return []
 
     def judge(self, label: Any, prediction: Prediction) -> Verdict:
         true = number_in(label)

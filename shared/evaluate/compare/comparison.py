@@ -97,6 +97,14 @@ class Group:
     changed: int = 0
     pairs: Counter[Outcome] = field(default_factory=Counter)
     """Each labelled row's outcome in the baseline, followed by its outcome in the candidate."""
+    net_mistakes: int = 0
+    """How many more rows the candidate has wrong than the baseline."""
+
+    def candidate_outcomes(self) -> Counter[Outcome]:
+        outcomes: Counter[Outcome] = Counter()
+        for pair, count in self.pairs.items():
+            outcomes[pair[len(pair) // 2 :]] += count
+        return outcomes
 
     def differences(self, scorer: Scorer) -> list[Difference]:
         if not self.pairs:
@@ -119,8 +127,7 @@ class Comparison:
         slice_column: str | None,
         examples: int,
     ) -> None:
-        if "candidate_labels" not in scorer.fields:  # otherwise both rounds are asked about those
-            _require_alike(baseline.record, candidate.record)
+        require_alike(scorer, baseline.record, candidate.record)
         self.sides = Side(baseline), Side(candidate)
         self.scorer, self.slice_column = scorer, slice_column
         self.whole = Group()
@@ -182,6 +189,7 @@ class Comparison:
             group.changed += changed
             if first.verdict and second.verdict:
                 group.pairs[first.verdict.outcome + second.verdict.outcome] += 1
+                group.net_mistakes += second.verdict.is_mistake - first.verdict.is_mistake
         if changed:
             kind = _kind_of_change(first, second)
             self.kinds[kind] += 1
@@ -205,7 +213,7 @@ class Comparison:
         return drift
 
     def _slice_of(self, row: Row) -> str:
-        return as_text(row.cells.get(self.slice_column or "")).strip() or "(empty)"
+        return slice_of(row, self.slice_column or "")
 
     def _check_slices(self, table: Table) -> None:
         values = set()
@@ -215,6 +223,10 @@ class Comparison:
                 raise DataError(f"--slice: {self.slice_column!r} has over {_MOST_SLICES} values; choose a coarser one")
 
 
+def slice_of(row: Row, column: str) -> str:
+    return as_text(row.cells.get(column)).strip() or "(empty)"
+
+
 def _kind_of_change(first: Result, second: Result) -> str:
     before, after = (result.verdict.merit if result.verdict else None for result in (first, second))
     if before is None or after is None or before == after:
@@ -222,7 +234,9 @@ def _kind_of_change(first: Result, second: Result) -> str:
     return FIXED if after > before else BROKEN
 
 
-def _require_alike(*records: Record) -> None:
+def require_alike(scorer: Scorer, *records: Record) -> None:
+    if "candidate_labels" in scorer.fields:  # both rounds are asked about those
+        return
     names, (first, second) = " and ".join(each.name for each in records), (each.interface for each in records)
     if sorted(map(str.casefold, first.labels)) != sorted(map(str.casefold, second.labels)):
         raise DataError(

@@ -1,7 +1,6 @@
 """What a comparison found, in words and tables that the terminal and the report share."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from ...pipelines.metrics import counted, figure
@@ -9,20 +8,12 @@ from ...pipelines.scorer import one_line
 from ...terminal import printable
 from ..score.tally import SUMMARY_FORMAT, as_table, json_key, json_number
 from .comparison import BROKEN, FIXED, Comparison, Difference, Group
+from .floors import Reading
 from .intervals import wilson
+from .limits import Limits, Ruling, Slice
 
 _EXAMPLES_IN_TERMINAL = 3
 _SAME_SPEED = 0.05
-_ROUNDING = 1e-12
-"""A drop of exactly the limit passes, although 0.91 - 0.90 is a little over 0.01 in binary."""
-
-
-@dataclass(frozen=True)
-class Limits:
-    regression: float | None = None
-    """The largest drop in the headline metric."""
-    changed: float | None = None
-    """The largest share of rows whose answer may change."""
 
 
 class Findings:
@@ -32,24 +23,19 @@ class Findings:
         self.whole, self.scorer = comparison.whole, comparison.scorer
         self.differences = self.whole.differences(self.scorer)
         groups = sorted(comparison.slices.items(), key=lambda item: (-item[1].rows, item[0]))
-        self.slices = [(name, group, group.differences(self.scorer)) for name, group in groups]
+        self.slices = [self._slice(name, group) for name, group in groups]
+        self.ruling = Ruling(limits, comparison, self.differences, self.slices)
         self.changed_share = self.whole.changed / self.whole.rows
         self.mean_drift = comparison.drift_sum / self.whole.rows
         self.speedup = self.candidate.rows_a_second / self.baseline.rows_a_second
 
+    def _slice(self, name: str, group: Group) -> Slice:
+        rows = group.pairs.total() if self.scorer.labelled else group.rows
+        return Slice(name, group, group.differences(self.scorer), too_small=rows < self.limits.slice_rows)
+
     def breaches(self) -> list[str]:
         """The limits that the candidate is past."""
-        found, limits = [], self.limits
-        if limits.regression is not None:
-            if not self.differences or math.isnan(self.differences[0].change):
-                found.append("--max-regression cannot be checked: too few rows have a label that can be read")
-            elif (drop := -self.differences[0].change) > limits.regression + _ROUNDING:
-                found.append(f"{self.differences[0].metric} fell by {drop:.4f}; the limit is {limits.regression:g}")
-        if limits.changed is not None and self.changed_share > limits.changed + _ROUNDING:
-            found.append(f"{self.changed_share:.2%} of rows changed; the limit is {100 * limits.changed:g}%")
-        if limits != Limits() and self.comparison.lost:
-            found.append(f"{counted(self.comparison.lost, 'row')} could be scored by {self.baseline.name} only")
-        return found
+        return self.ruling.breaches()
 
     def summary(self) -> list[str]:
         """The answer to "what does the candidate cost me?", a sentence for each kind of cost."""
@@ -57,9 +43,8 @@ class Findings:
 
     def warnings(self) -> list[str]:
         first, second = (side.tally.warnings() for side in self.comparison.sides)
-        if first == second:
-            return first
-        return [f"{side.name}: {warning}" for side in self.comparison.sides for warning in side.tally.warnings()]
+        named = [f"{side.name}: {warning}" for side in self.comparison.sides for warning in side.tally.warnings()]
+        return [*(first if first == second else named), *self.ruling.cautions()]
 
     def _quality(self) -> str:
         if not self.differences:
@@ -98,9 +83,27 @@ class Findings:
         header = [self.comparison.slice_column or "", "rows", "changed", *self._headings() * bool(self.differences)]
         rows = [
             [name, f"{group.rows:,}", f"{group.changed:,}", *(_figures(found[0]) if found else [])]
-            for name, group, found in self.slices
+            for name, group, found, _ in self.slices
         ]
-        return [row + [""] * (len(header) - len(row)) for row in (header, *rows)]
+        table = [row + [""] * (len(header) - len(row)) for row in (header, *rows)]
+        notes = list(map(self._note_on, self.slices))
+        return [[*row, note] for row, note in zip(table, ["note", *notes], strict=True)] if any(notes) else table
+
+    def _note_on(self, slice: Slice) -> str:
+        return "too small to judge" if slice.too_small else "past the limit" if self.ruling.slice_breach(slice) else ""
+
+    def floors_table(self) -> list[list[str]]:
+        rows = [
+            [
+                each.floor.name,
+                f"{each.cases:,}",
+                figure(each.value),
+                f"{each.floor.least:g}",
+                "yes" if each.passed else "no",
+            ]
+            for each in self.ruling.readings
+        ]
+        return [["floors", "cases", self.candidate.name, "at least", "met"], *rows]
 
     def speed_table(self) -> list[list[str]]:
         rows = [
@@ -115,6 +118,7 @@ class Findings:
     def as_text(self) -> str:
         parts = ["\n".join(self.summary())]
         parts += [as_table(self.metrics_table())] if self.differences else []
+        parts += [as_table(self.floors_table())] if self.limits.floors else []
         parts += [as_table(self.slices_table())] if self.slices else []
         parts.append(as_table(self.speed_table()))
         most = self.comparison.drift_most
@@ -147,10 +151,21 @@ class Findings:
             **_group_json(self.whole, self.differences),
             **{kind: self.comparison.kinds[kind] for kind in (FIXED, BROKEN)},
             "drift": {"mean": self.mean_drift, "most": self.comparison.drift_most},
-            "slices": {name: _group_json(group, found) for name, group, found in self.slices},
+            "slices": {each.name: self._slice_json(each) for each in self.slices},
+            "min_slice_rows": self.limits.slice_rows,
+            "floors": list(map(_floor_json, self.ruling.readings)),
             "examples": {kind: [each._asdict() for each in kept] for kind, kept in self.comparison.examples().items()},
             "breaches": self.breaches(),
         }
+
+    def _slice_json(self, slice: Slice) -> dict[str, Any]:
+        is_judged = self.limits.slice_regression is not None and not slice.too_small
+        passed = not self.ruling.slice_breach(slice) if is_judged else None
+        return _group_json(slice.group, slice.differences) | {"too_small": slice.too_small, "passed": passed}
+
+
+def _floor_json(each: Reading) -> dict[str, Any]:
+    return {**each.floor._asdict(), "value": json_number(each.value), "cases": each.cases, "passed": each.passed}
 
 
 def _interval(difference: Difference) -> str:

@@ -43,9 +43,10 @@ def _plots(findings: Findings) -> dict[str, Markup]:
     edges = [f"{edge:.5f}".rstrip("0") for edge in DRIFT_EDGES]
     bins = [f"under {edges[0]}", *(f"{low} to {high}" for low, high in pairwise(edges)), f"{edges[-1]} or more"]
     drifts = zip(bins, comparison.drift_bins, strict=True)
+    slices = [(each.name, each.differences[0]) for each in findings.slices if each.differences]
     return {
         "metrics": plots.intervals([(each.metric, each) for each in findings.differences], limit),
-        "slices": plots.intervals([(name, found[0]) for name, _, found in findings.slices if found]),
+        "slices": plots.intervals(slices, findings.limits.slice_regression),
         "drift": plots.bars(
             "Rows by drift",
             [(name, rows, f"{rows:,} ({rows / findings.whole.rows:.1%})", "candidate") for name, rows in drifts],

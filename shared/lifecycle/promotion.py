@@ -41,9 +41,18 @@ class _Offer:
 
 
 def promote(
-    home: Home, name: str, *, reload: bool = False, as_built: bool = False, digest: str | None = None
+    home: Home,
+    name: str,
+    *,
+    reload: bool = False,
+    as_built: bool = False,
+    digest: str | None = None,
+    check: Callable[[Path], object] | None = None,
 ) -> tuple[list[Address], bool]:
-    """Returns the servers that switched, and whether the choice was recorded. If a probe fails, nothing changes."""
+    """Returns the servers that switched, and whether the choice was recorded. If a probe fails, nothing changes.
+
+    `check` gets the very archive, before any server does, and raises to refuse it.
+    """
     home.state.mkdir(0o700, parents=True, exist_ok=True)
     # Two at once could leave the files and a server disagreeing.
     with FileLock(home.state / "promote.lock"), ExitStack() as stack:
@@ -60,6 +69,8 @@ def promote(
             raise ArchiveError(f"{archive} holds {record.name}, not {name}; delete it")
         offer = _Offer(name, str(archive.relative_to(home.archives)), record.digest, archive)
         _require_digest(offer, digest)
+        if check:
+            check(archive)
         servers, switches = _servers_for(home, record.task), []
         with ExitStack() as undo:
             for server in servers:
@@ -82,8 +93,18 @@ def promote(
     return servers, is_recorded
 
 
-def promote_remotely(server: Address, name: str, *, reload: bool = False, digest: str | None = None) -> bool:
-    """Promote a round of the server's own store. Returns whether the server recorded the choice."""
+def promote_remotely(
+    server: Address,
+    name: str,
+    *,
+    reload: bool = False,
+    digest: str | None = None,
+    check: Callable[[str | None], object] | None = None,
+) -> bool:
+    """Promote a round of the server's own store. Returns whether the server recorded the choice.
+
+    `check` gets the digest of that store's archive, if the server tells it, and raises to refuse it.
+    """
     rows = server.stored()
     offers = {each["round"]: _Offer(each["round"], each["file"], each.get("digest")) for each in rows or ()}
     if offers and name not in offers:
@@ -92,6 +113,8 @@ def promote_remotely(server: Address, name: str, *, reload: bool = False, digest
     if offers and not offer.digest:
         raise ArchiveError(f"{printable(offer.file)} in the store of {server.url} is damaged; copy it there again")
     _require_digest(offer, digest)
+    if check:
+        check(offer.digest)
     with ExitStack() as undo:
         switch = _prepare(undo, server, offer, reload=reload or bool(digest))
         undo.pop_all()

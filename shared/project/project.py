@@ -1,16 +1,18 @@
 """A project: a folder with ``tasks/<task>/r<N>/``, ``settings.py`` and ``config.properties``."""
 
+import os
 import re
 import runpy
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError
-from ..files import write_atomically
+from ..files import read_json_object, write_atomically
 from ..schema import suggestion
 from .lock import LOCK_FILE
 
@@ -18,9 +20,19 @@ PACKAGE = Path(__file__).resolve().parents[1]
 TASK_NAME = re.compile(r"[a-z0-9][a-z0-9_-]*")
 CURRENT_FILE = "current"
 """In a task's folder, holds the name of the promoted round, such as ``r2``."""
+GATES_FILE = "gates.json"
+"""In a round's folder, names the files that the round must pass to be promoted. It is no input of a build."""
 
 _ROUND_NAME = re.compile(r"r(0|[1-9][0-9]*)")
 _IGNORED_BY_GIT = ("/archives/", "/.roundserve/", "/logs/", "/key_file.json", "__pycache__/")
+
+
+def gate_files(directory: Path) -> set[Path]:
+    """``gates.json`` and what it names. They may lie beside weights, and are no part of them."""
+    names = [GATES_FILE]
+    with suppress(ConfigError, LookupError, TypeError):  # `promote` reports a faulty one, and a build need not
+        names += [str(gate["file"]) for gate in read_json_object(directory / GATES_FILE)["gates"]]
+    return {directory / name for name in names}
 
 
 @dataclass(frozen=True, order=True)
@@ -70,6 +82,11 @@ class RoundFolder(RoundName):
     @property
     def archive(self) -> Path:
         return self.root / "archives" / self.usual_file
+
+    @property
+    def has_gates(self) -> bool:
+        """A link that leads nowhere counts, so that it is an error and never a pass."""
+        return os.path.lexists(self.directory / GATES_FILE)
 
     def replaced(self, digest: str) -> Path:
         """Where an archive is kept once another build has taken its place."""
@@ -154,10 +171,13 @@ class Project:
 
     def current(self, task: str) -> RoundFolder:
         """The promoted round, or else the newest."""
+        return self.promoted(task) or self.rounds(task)[-1]
+
+    def promoted(self, task: str) -> RoundFolder | None:
         rounds = self.rounds(task)
         marker = self.root / "tasks" / task / CURRENT_FILE
         if not marker.is_file():
-            return rounds[-1]
+            return None
         promoted = marker.read_text(encoding="utf-8-sig", errors="replace").strip()
         for each in rounds:
             if each.version == promoted:
@@ -165,6 +185,11 @@ class Project:
         raise ConfigError(
             f"{marker} names {promoted!r}, which is not a round of {task}; promote one, or delete the file"
         )
+
+    def last_gated(self, round: RoundFolder) -> RoundFolder | None:
+        """The newest round with gates that promoting `round` would replace, or pass over."""
+        gated = max((each for each in self.rounds(round.task) if each < round and each.has_gates), default=None)
+        return gated if gated and gated >= (self.promoted(round.task) or gated) else None
 
     def set_current(self, round: RoundFolder) -> None:
         write_atomically(round.directory.with_name(CURRENT_FILE), f"{round.version}\n")

@@ -16,6 +16,11 @@ class JsonLines(Reader):
     def __iter__(self) -> Iterator[Row]:
         return _read(self._file.lines(), self._file.name)
 
+    @property
+    def counts_in(self) -> str:
+        is_array = next(filter(str.strip, self._file.lines()), "").lstrip().startswith("[")
+        return "item" if is_array else "line"
+
 
 def _read(lines: Iterator[str], name: str) -> Iterator[Row]:
     is_first = True

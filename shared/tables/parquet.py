@@ -32,6 +32,10 @@ class Parquet(Reader):
             self._features = dict(json.loads(stored.metadata[b"huggingface"])["info"]["features"])
         self._named: dict[str, Any] = {}
 
+    @property
+    def counts_in(self) -> str:
+        return "row"
+
     def __iter__(self) -> Iterator[Row]:
         return (row for _, rows in self._read() for row in rows if row)
 

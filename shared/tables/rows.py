@@ -37,6 +37,11 @@ class Reader(ABC):
     @abstractmethod
     def __iter__(self) -> Iterator[Row]: ...
 
+    @property
+    def counts_in(self) -> str:
+        """What `Row.line` is the number of, as a person who opens the file would call it."""
+        return "line"
+
     def columns(self, seen: list[str]) -> list[str]:
         """In the file's order, given those that have a cell in some row."""
         return seen

@@ -30,6 +30,10 @@ class Workbook(Reader):
         self.header_line, self._names = header.line, [cell.strip() for cell in header.cells]
         self._columns = distinct_names(self._names, known, name)
 
+    @property
+    def counts_in(self) -> str:
+        return "row"
+
     def __iter__(self) -> Iterator[Row]:
         for line, cells in self._rows(self.sheet):
             if line > self.header_line and any(as_text(_value(cell)).strip() for cell in cells.values()):

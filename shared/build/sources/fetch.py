@@ -9,7 +9,7 @@ from ...errors import BuildError, DownloadError, MissingInput
 from ...files import sha256_of
 from ...models.spec import TOKENIZER_FILE
 from ...project.lock import LOCK_FILE
-from ...project.project import RoundFolder
+from ...project.project import RoundFolder, gate_files
 
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
@@ -83,7 +83,7 @@ def _has(directory: Path, patterns: Iterable[str]) -> bool:
 def model_files(directory: Path) -> dict[str, Path]:
     """A local checkpoint's files, without a Trainer's optimizer state, logs and older checkpoints."""
     modules = directory.glob("[0-9]*_*/*")  # sentence-transformers' 1_Pooling and so on
-    paths = [*directory.glob("*"), *modules]
+    paths = {*directory.glob("*"), *modules} - gate_files(directory)
     return {
         path.relative_to(directory).as_posix(): path
         for path in sorted(paths)

@@ -1,0 +1,1 @@
+"""Labelled files that a round must pass before it is promoted."""

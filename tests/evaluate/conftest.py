@@ -3,13 +3,15 @@ import io
 import json
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 from shared.cli._main import main
-from tests.support.checkpoints import WORDS
+from tests.support.checkpoints import WORDS, Reference
 from tests.support.projects import add_round, empty_project
 
 TEXTS = [" ".join(WORDS[(7 * row + at * at) % len(WORDS)] for at in range(1 + row % 9)) for row in range(60)]
+ROUNDS = ("sentiment/r1", "sentiment/r2")
 NLI = ("contradiction", "entailment", "neutral")
 TAGS = ("rude", "spam", "off topic")
 
@@ -45,6 +47,13 @@ def rounds(tmp_path_factory, models):
     for name, model in models.items():
         add_round(project, name, model, **{"max_length": 64} | keys.get(name, {}))
     return project
+
+
+@pytest.fixture(scope="package")
+def positive(models):
+    """Each round's probability of "positive" for each text. The second round lists its labels the other way."""
+    first, second = (Reference(models[name]) for name in ROUNDS)
+    return np.array([[first.prob(text)[1], second.prob(text)[0]] for text in TEXTS]).T
 
 
 @dataclass

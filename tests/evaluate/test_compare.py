@@ -15,18 +15,10 @@ from shared.evaluate.compare.comparison import Group
 from shared.evaluate.compare.intervals import paired_differences, wilson
 from shared.pipelines.scorer import Columns, LabelledFile
 from shared.pipelines.sequence_classification.scoring import SingleLabel
-from tests.evaluate.conftest import TEXTS, write_jsonl
-from tests.support.checkpoints import Reference
+from tests.evaluate.conftest import ROUNDS, TEXTS, write_jsonl
 from tests.support.projects import add_round
 
-ROUNDS = ("sentiment/r1", "sentiment/r2")
 
-
-@pytest.fixture(scope="module")
-def positive(models):
-    """Each round's probability of "positive" for each text. The second round lists its labels the other way."""
-    first, second = (Reference(models[name]) for name in ROUNDS)
-    return np.array([[first.prob(text)[1], second.prob(text)[0]] for text in TEXTS]).T
 
 
 class Page(HTMLParser):

@@ -19,8 +19,6 @@ from tests.evaluate.conftest import ROUNDS, TEXTS, write_jsonl
 from tests.support.projects import add_round
 
 
-
-
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()

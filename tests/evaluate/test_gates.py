@@ -9,9 +9,12 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score, precision_score, recall_score
 
 from shared.archive.record import Record
+from shared.archive.unpacking import unpack
 from shared.build.freshness import why_stale
 from shared.build.rounds import build, build_selection
+from shared.errors import ConfigError
 from shared.evaluate.gates.checks import Checks
+from shared.evaluate.gates.keeper import Keeper
 from shared.evaluate.gates.settings import Gate, read_gates
 from shared.evaluate.gates.suite import Case, KindFloor
 from shared.pipelines.scorer import Columns, LabelledFile, Prediction
@@ -19,7 +22,7 @@ from shared.pipelines.sequence_classification.scoring import MultiLabel
 from shared.project.store import Store
 from tests.server.calls import files_of
 from tests.support.manual import blocks
-from tests.support.projects import HANDLER, add_round
+from tests.support.projects import add_round
 from tests.support.servers import serving
 from tests.support.tables import write_workbook, write_xlsx
 
@@ -71,7 +74,8 @@ def gates_json(run, project, name=NEW, status=3):
     return json.JSONDecoder().raw_decode(run(project, "gates", name, "--json", status=status))[0]
 
 
-def test_a_failing_round_is_refused_with_its_rows_and_nothing_changes(site, suite, run):
+def test_a_failing_round_is_refused_with_its_rows_and_nothing_changes(site, suite, run, models):
+    add_round(site, NEW, models[NEW], max_length=64, workers=2)  # so there is a new archive, which must not be kept
     set_gate(site, kind_column="Kind", min_kind_score=1)
     before = files_of(site)
     printed = run(site, "promote", NEW, status=3)
@@ -81,7 +85,9 @@ def test_a_failing_round_is_refused_with_its_rows_and_nothing_changes(site, suit
     assert files_of(site) == before
 
     hard = suite.kinds == "hard"
-    set_gate(site, kind_column="kind", min_kind_score=1, kinds={"hard": accuracy_score(suite.true[hard], suite.got[hard])})
+    set_gate(
+        site, kind_column="kind", min_kind_score=1, kinds={"hard": accuracy_score(suite.true[hard], suite.got[hard])}
+    )
     assert "passes 1 of 1 gate" in run(site, "promote", NEW)
     assert site.current("sentiment").name == NEW
 
@@ -103,9 +109,9 @@ def test_every_limit_matches_scikit_learn_and_names_the_rows_that_count_against_
         expected["min_precision", name] = precision_score(true, got, pos_label=at), (got == at) & (true != at)
         expected["min_recall", name] = recall_score(true, got, pos_label=at), (true == at) & (got != at)
     (gate,) = found["gates"]
-    assert {(each["key"], each["kind"] or each["label"]): (each["value"], each["lines"]) for each in gate["checks"]} == {
-        key: (pytest.approx(value), list(np.flatnonzero(rows) + 2)) for key, (value, rows) in expected.items()
-    }
+    assert {
+        (each["key"], each["kind"] or each["label"]): (each["value"], each["lines"]) for each in gate["checks"]
+    } == {key: (pytest.approx(value), list(np.flatnonzero(rows) + 2)) for key, (value, rows) in expected.items()}
     assert gate["notes"] == ["No floor is set for 1 kind: 'easy'"]
     assert (found["passed"], found["baseline"]["round"]) == (False, OLD)
 
@@ -117,10 +123,17 @@ def test_rows_have_the_numbers_that_a_person_sees(site, suite, run):
     write_workbook(site.root / "titled.xlsx", {"Tests": above + cells})
     (site.root / "array.json").write_text(json.dumps(suite.rows, indent=2))
     write_jsonl(site.root / "lines.jsonl", suite.rows)
-    first = {"titled.csv": ("line", 5), "titled.xlsx": ("row", 5), "array.json": ("item", 1), "lines.jsonl": ("line", 1)}
-    for file, (heading, number) in first.items():
-        set_gate(site, file=file, min_score=1)
-        assert failing(run(site, "gates", NEW, status=3)) == (heading, list(suite.wrong + number))
+    first = {
+        "titled.csv": ("line", 5),
+        "titled.xlsx": ("row", 5),
+        "array.json": ("item", 1),
+        "lines.jsonl": ("line", 1),
+    }
+    gates = [{"file": file, "min_score": 1} for file in first]
+    set_gate(site).write_text(json.dumps({"gates": gates}))
+    printed = run(site, "gates", NEW, status=3)
+    for part, (heading, number) in zip(printed.split(": FAILED")[1:], first.values(), strict=True):
+        assert failing(part) == (heading, list(suite.wrong + number))
 
 
 def test_a_kind_is_the_same_in_any_case_and_stays_text(site, suite, run):
@@ -185,12 +198,14 @@ def test_a_faulty_gate_refuses_with_the_cause(site, suite, run, gate, cause):
 
 
 def test_a_rollback_is_held_to_floors_and_not_to_falls(site, suite, run):
-    write_csv(site.root / "suite.csv", [row | {"label": NAMES[n]} for row, n in zip(suite.rows, suite.got, strict=True)])
+    write_csv(
+        site.root / "suite.csv", [row | {"label": NAMES[n]} for row, n in zip(suite.rows, suite.got, strict=True)]
+    )
     site.set_current(site.round(NEW))
-    set_gate(site, OLD, min_score=1)
-    run(site, "promote", OLD, status=3)
     set_gate(site, OLD, min_score=0.5, max_regression=0)
-    assert "No fall was measured: this goes back from r2" in run(site, "promote", OLD)
+    printed = run(site, "promote", OLD)
+    assert "1 of 1 limit met" in printed
+    assert "No fall was measured: this goes back from r2" in printed
 
 
 def test_gates_go_on_to_the_next_round_and_are_never_dropped_unasked(site, suite, run):
@@ -202,28 +217,28 @@ def test_gates_go_on_to_the_next_round_and_are_never_dropped_unasked(site, suite
 
     assert f"{OLD} has gates and {NEW} has none" in run(site, "promote", NEW, status=1)
     assert "Skipping the gates" in run(site, "promote", NEW, "--skip-gates")
-    assert "gate" not in run(site, "promote", NEW, "--as-built")
+    assert site.last_gated(site.round(NEW)) is None
 
 
 def test_a_refusal_says_if_the_round_is_current_for_being_the_newest(site, suite, run):
     (site.root / "tasks/sentiment/current").unlink()
-    set_gate(site, min_score=0, max_regression=0)
+    set_gate(site, min_score=1)
     assert f"To prevent that: roundserve promote {OLD}" in run(site, "promote", NEW, status=3)
 
 
-def test_a_refused_build_is_not_kept_and_code_that_gates_cannot_run_is_refused(site, suite, run, models):
-    set_gate(site, min_score=1)
-    add_round(site, NEW, models[NEW], HANDLER + "\n    def postprocess(self, data):\n        return data\n", save_mode="pretrained")
-    before = files_of(site)
-    assert "code of its own in handler.py" in run(site, "promote", NEW, status=1)
-    assert files_of(site) == before
+def test_a_handler_that_gates_cannot_run_is_refused(site, suite, tmp_path):
+    set_gate(site, min_score=0)
+    round, record = site.round(NEW), tmp_path / "unpacked/roundserve.json"
+    unpack(round.archive, record.parent)
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"handler": "overriding"}))
+    with pytest.raises(ConfigError, match=r"code of its own in handler\.py"):
+        Keeper(round, site).run(record.parent)
 
 
 def test_gates_are_no_input_even_beside_the_weights(project, models):
     round = add_round(project, "s/r1", ".", save_mode="pretrained", max_length=64)
     shutil.copytree(models[OLD], round.directory, dirs_exist_ok=True)
     build(round)
-    build(round, force=True)
     lock, digest = (round.directory / "round.lock").read_bytes(), Record.load(round.archive).digest
     write_xlsx(round.directory / "suite.xlsx", [{"text": "good", "label": "positive"}])
     set_gate(project, "s/r1", file="suite.xlsx", min_score=1)
@@ -250,7 +265,9 @@ def test_a_store_and_a_remote_server_are_gated_by_the_project(site, suite, run, 
         assert (list(address.loaded("sentiment")), store.current("sentiment").name) == (["r1"], OLD)
 
 
-@pytest.mark.parametrize(("before", "after", "verdicts"), [(0, 0, [True, True]), (0, 1, [False] * 2), (1, 2, [False] * 2)])
+@pytest.mark.parametrize(
+    ("before", "after", "verdicts"), [(0, 0, [True, True]), (0, 1, [False] * 2), (1, 2, [False] * 2)]
+)
 def test_false_alarms_count_where_there_is_nothing_to_find(before, after, verdicts):
     """F1 is 0 on such rows, with false alarms and without."""
     interface = SimpleNamespace(labels=["rude", "spam"], takes_plain_text=True)

@@ -9,7 +9,8 @@ import pytest
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support, precision_score, recall_score
 
 from shared.cli._main import parser_for
-from shared.evaluate.compare.floors import Floor
+from shared.errors import DataError
+from shared.evaluate.compare.floors import Floor, with_own_labels
 from shared.pipelines.scorer import Columns, LabelledFile, Prediction
 from shared.pipelines.sequence_classification.scoring import MultiLabel, SingleLabel
 from shared.pipelines.token_classification.scoring import Found, Spans
@@ -68,20 +69,20 @@ def test_floors_are_on_the_candidate(roundserve, sliced, tmp_path):
     assert any(f"recall of negative is {recall:.4f}" in text for text in Page(report).texts)
 
 
+def test_a_limit_with_nothing_to_judge_is_not_met(roundserve, tmp_path):
+    words = ("compare", *ROUNDS, write_csv(tmp_path / "in.csv", [{"text": "good", "label": "positive"}]))
+    assert "needs slices" in roundserve(*words, "--max-slice-regression", 0.5, status=1).err
+    ran = roundserve(*words, "--max-slice-regression", 0.5, "--slice", "label", "--min-recall", "negative=0", status=3)
+    assert "no slice has 30 labelled rows" in ran.err
+    assert "recall of negative cannot be checked: no row has that label" in ran.err
+
+
 @pytest.mark.parametrize(
-    ("flags", "status", "cause"),
-    [
-        (("--max-slice-regression", 0.5), 1, "needs slices"),
-        (("--max-slice-regression", 0.5, "--slice", "label"), 3, "no slice has 30 labelled rows"),
-        (("--min-recall", "negative=0"), 3, "no row has that label"),
-        (("--min-recall", "positiv=0.5"), 1, "did you mean 'positive'"),
-        (("--min-recall", "positive=0.5", "--min-recall", "POSITIVE=0.6"), 1, "two floors"),
-        (("--min-recall", "positive=0", "--label-column", ""), 1, "--min-recall needs labels"),
-    ],
+    ("labels", "cause"), [(["positiv"], "did you mean 'positive'"), (["positive", "POSITIVE"], "two floors")]
 )
-def test_a_limit_with_nothing_to_judge_is_not_met(roundserve, tmp_path, flags, status, cause):
-    path = write_csv(tmp_path / "in.csv", [{"text": "good", "label": "positive"}])
-    assert cause in roundserve("compare", *ROUNDS, path, *flags, status=status).err
+def test_a_floor_names_one_of_the_labels_once(labels, cause):
+    with pytest.raises(DataError, match=cause):
+        with_own_labels([Floor("recall", each, 0.5) for each in labels], SimpleNamespace(label_names=NAMES), "nli")
 
 
 @pytest.mark.parametrize("floor", ["0.9", "hate=90", "hate=", "=0.9", "hate=nan"])

@@ -41,7 +41,7 @@ class Keeper:
         record, note = Record.load(archive), None
         if record.interface.signs:
             ensure_secret()
-        service, baseline = _open(archive), None
+        baseline = None
         try:
             if any(gate.limits_falls for gate in self._gates):
                 baseline = self._baseline(record)
@@ -55,6 +55,7 @@ class Keeper:
         for gate in self._gates:
             with self._naming(gate):
                 suites.append(Suite(gate, gate.path(self._round), record, baseline.record if baseline else None))
+        service = _open(archive)
         results = [self._result(suite, service, baseline, note) for suite in suites]
         return Results(record, baseline.record if baseline else None, results)
 

@@ -45,6 +45,7 @@ class Changes:
     workers: int | None = None
     revision: str | None = None
     documents: Path | None = None
+    signature: str | None = None
 
 
 def start_round(project: Project, task: str, changes: Changes, base: str | None = None) -> tuple[RoundFolder, str]:
@@ -80,7 +81,7 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     if changes.labels and _tries_labels(values["mode"]):
         values["candidate_labels"] = changes.labels
     values = _with_engine(values, changes)
-    values |= {key: value for key in ("workers", "revision") if (value := getattr(changes, key)) is not None}
+    values |= {key: value for key in ("workers", "revision", "signature") if (value := getattr(changes, key)) is not None}
     mode = mode_named(values["mode"])
     if changes.documents and not mode.read_documents:
         raise ConfigError(f"--documents is for entity linking, and {task} has the mode {values['mode']}")
@@ -117,7 +118,7 @@ def _free_task_id(project: Project) -> int:
 
 
 def _with_model(old: dict[str, Any], model: SavedModel, changes: Changes, last: RoundFolder | None) -> dict[str, Any]:
-    own = _own_settings(model, old, last)
+    own = _own_settings(model, old | ({"signature": changes.signature} if changes.signature else {}), last)
     mode = changes.mode or own.get("mode") or _mode_for(model, old.get("mode"), changes)
     values = {key: value for key, value in old.items() if key not in _OF_ONE_CHECKPOINT}
     known = [*schema.keys_of(RoundConfig), *schema.keys_of(mode_named(mode).pipeline.settings_type)]

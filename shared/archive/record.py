@@ -30,6 +30,7 @@ class Labelling:
     """From logits to scores."""
     decides_each_label: bool = False
     """Whether each label passes or not by itself."""
+    gives_label_set: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

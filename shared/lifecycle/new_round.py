@@ -2,7 +2,8 @@
 
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from ..archive.record import MAIN_PART, Record
 from ..config import CONFIG_FILE, CONFIG_FORMAT, RoundConfig
 from ..errors import ArchiveError, BuildError, ConfigError
 from ..files import read_json_object, write_json
-from ..models.engines import engines_with
+from ..models.engines import CHECKED, engines_with
 from ..models.families import token_limit
 from ..pipelines import MODES, mode_named
 from ..pipelines.sequence_classification.labels import Labels
@@ -20,6 +21,7 @@ from ..project.address import Address
 from ..project.lock import LOCK_FILE
 from ..project.project import TASK_NAME, Project, RoundFolder
 from ..terminal import printable, say
+from .refitting import carry_calibration
 from .saved_model import SavedModel, portable_name
 
 _DOCUMENTS_FILE = "documents.jsonl"
@@ -52,7 +54,7 @@ def start_round(project: Project, task: str, changes: Changes, base: str | None 
     """`new_round`, and what to tell the user of which round is current now."""
     before = project.current(task) if any(each.task == task for each in project.rounds()) else None
     round = new_round(project, task, changes, base)
-    return round, _settle_current(project, before, round)
+    return round, settle_current(project, before, round)
 
 
 def new_round(project: Project, task: str, changes: Changes, base: str | None = None) -> RoundFolder:
@@ -66,6 +68,7 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     if last:
         last.config()  # names the file at fault
         values = read_json_object(last.directory / CONFIG_FILE)
+        values = carry_calibration(values, last, _what_changes_scores(last.config(), changes), changes.revision)
     values["my_round_id"] = round.number
 
     if changes.model:
@@ -81,7 +84,9 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     if changes.labels and _tries_labels(values["mode"]):
         values["candidate_labels"] = changes.labels
     values = _with_engine(values, changes)
-    values |= {key: value for key in ("workers", "revision", "signature") if (value := getattr(changes, key)) is not None}
+    values |= {
+        key: value for key in ("workers", "revision", "signature") if (value := getattr(changes, key)) is not None
+    }
     mode = mode_named(values["mode"])
     if changes.documents and not mode.read_documents:
         raise ConfigError(f"--documents is for entity linking, and {task} has the mode {values['mode']}")
@@ -91,11 +96,22 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
         mode.read_documents(changes.documents)  # a round that cannot be built could be the next that is served
         values["documents"] = _DOCUMENTS_FILE
     RoundConfig.from_json(values).read_mode_keys(mode.pipeline.settings_type)
-    _write(round, values, last, changes.documents)
+    with drafted(round, values, last) as draft:
+        if changes.documents:
+            shutil.copyfile(changes.documents, draft / _DOCUMENTS_FILE)
     return round
 
 
-def _settle_current(project: Project, before: RoundFolder | None, round: RoundFolder) -> str:
+def _what_changes_scores(old: RoundConfig, changes: Changes) -> str | None:
+    """Every engine gives fp32's scores, and int8-checked its decisions. Each rounds in a way of its own."""
+    if changes.model:
+        return "another checkpoint"
+    is_exact = {old.precision, changes.precision or old.precision} <= {"fp32", CHECKED}
+    is_same = changes.precision in (None, old.precision) and changes.engine in (None, old.save_mode)
+    return None if is_exact or is_same else "weights that are rounded otherwise"
+
+
+def settle_current(project: Project, before: RoundFolder | None, round: RoundFolder) -> str:
     """Until a round is promoted the newest is current, which must not put an untried one into service."""
     if before is None:
         return f"Next: roundserve serve {round.task}"
@@ -218,7 +234,9 @@ def _with_engine(old: dict[str, Any], changes: Changes) -> dict[str, Any]:
     return values
 
 
-def _write(round: RoundFolder, values: dict[str, Any], last: RoundFolder | None, documents: Path | None) -> None:
+@contextmanager
+def drafted(round: RoundFolder, values: dict[str, Any], last: RoundFolder | None) -> Iterator[Path]:
+    """A folder with `values` and the files of `last`, which becomes the round's when the block ends well."""
     # A hidden folder is no task, so a failure leaves none behind.
     with tempfile.TemporaryDirectory(dir=round.root / "tasks", prefix=".") as scratch:
         draft = Path(scratch) / round.version
@@ -232,9 +250,8 @@ def _write(round: RoundFolder, values: dict[str, Any], last: RoundFolder | None,
                     values[key] = portable_name(last.directory / value, round.root)
         if not (draft / "handler.py").exists():
             (draft / "handler.py").write_text(_HANDLER)
-        if documents:
-            shutil.copyfile(documents, draft / _DOCUMENTS_FILE)
         write_json(draft / CONFIG_FILE, values)
+        yield draft
         round.directory.parent.mkdir(exist_ok=True)
         draft.rename(round.directory)
 

@@ -46,6 +46,7 @@ class Scores(shapes.Shape):
     label: str
     truncated: bool
     passed: list[str] | None = None
+    label_set: list[str] | None = None
     window: shapes.Window | None = None
 
 
@@ -62,6 +63,7 @@ class LabelScore(shapes.Shape):
     score: float
     passed: bool | None = None
     decided: bool | None = None
+    label_set: list[str] | None = None
     window: shapes.Window | None = None
 
 
@@ -76,6 +78,8 @@ def _show(reply: Mapping[str, Any]) -> list[str] | None:
     ]
     if "passed" in reply:
         lines.append(f"Passed: {one_line(', '.join(reply['passed'])) or 'none'}")
+    if "label_set" in reply:
+        lines.append(f"Not ruled out: {one_line(', '.join(reply['label_set'])) or 'none'}")
     if window := reply.get("window"):
         lines.append(f"Scored on characters {window['start']} to {window['end']} of the {window['field']}")
     return lines

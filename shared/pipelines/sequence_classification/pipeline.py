@@ -12,9 +12,10 @@ from ...models.spec import Head, ModelSpec
 from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
 from ...schema import bounded
-from ..activations import FUNCTIONS, FunctionName
+from ..activations import FUNCTIONS, FunctionName, function_for
 from ..base import Builder, Job, Pipeline, Reply, Round, run_together
 from ..insight import InsightOptions
+from .calibration import Calibration
 from .decisions import Decider
 from .labels import Labels
 
@@ -35,9 +36,19 @@ class Settings:
     """Those that the model reads, for Perspective's clients."""
     harmless_labels: list[str] | None = None
     """Those that never flag a text for OpenAI's moderations. By default their names tell."""
+    calibration: dict[str, Any] | None = None
+    """A `Calibration`, which has a format of its own."""
+
+    def __post_init__(self) -> None:
+        self.fitted()  # a mistake in it shows where any other key's does
+
+    def fitted(self) -> Calibration | None:
+        return None if self.calibration is None else Calibration.read(self.calibration)
 
     def decider(self, spec: ModelSpec) -> Decider:
-        return Decider.of(spec, Labels.match(self.labels, spec.labels), self.function_to_apply, self.thresholds)
+        function = self.function_to_apply or function_for(spec)
+        decider = Decider.of(Labels.match(self.labels, spec.labels), function, self.thresholds)
+        return decider.under(fitted) if (fitted := self.fitted()) else decider
 
 
 @dataclass(frozen=True)
@@ -103,6 +114,8 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
 
         model = builder.add_model(config.model_name, Head.SEQUENCE, pairs=len(cls.text_fields) == 2, check=check)
         decider = settings.decider(model.spec)
+        if fitted := settings.fitted():
+            fitted.check_promises(decider.labels, decider.thresholds)
         if decider.function == "none" and config.signature == dynabench.SCHEME:
             raise BuildError(f"{dynabench.SCHEME} signs probabilities and this round gives raw scores; leave it out")
         if model.engine.exact and len(decider.labels.names) == 1 and not decider.thresholds:
@@ -112,7 +125,8 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
     def labelling(cls, settings: Settings, spec: ModelSpec) -> Labelling:
         decider = settings.decider(spec)
         is_independent = decider.function == "sigmoid" or spec.multi_label or len(spec.labels) == 1
-        return Labelling(decider.labels.names, decider.function, bool(decider.thresholds) and is_independent)
+        decides_each, gives_sets = bool(decider.thresholds) and is_independent, decider.set_threshold is not None
+        return Labelling(decider.labels.names, decider.function, decides_each, gives_sets)
 
     def __init__(self, round: Round) -> None:
         super().__init__(round)
@@ -201,8 +215,11 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
                 yield from rivals
 
     def _choose(self, text: Windows, logits: list[Floats]) -> tuple[Tokens, int, Floats]:
-        """The window that the reply is about, the text that it moves over, and its logits."""
-        watched = [0] if self._watched is None else [self.decider.scores(each)[self._watched] for each in logits]
+        """The window that the reply is about, the text that it moves over, and its logits.
+
+        A calibration is fitted to the windows that the model's own scores choose, so it has no say in the choice.
+        """
+        watched = [0] if self._watched is None else [self.decider.own_scores(each)[self._watched] for each in logits]
         best = watched.index(max(watched))
         return text.windows[best], text.source, logits[best]
 
@@ -217,6 +234,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
             "labels": self.labels.names,
             "label": decision.label,
             **({"passed": decision.passed} if self.decider.thresholds else {}),
+            **({} if decision.label_set is None else {"label_set": decision.label_set}),
             "truncated": window.truncated,
             **({} if self._watched is None else {"window": extent(window, source, list(job.texts))}),
         }
@@ -226,9 +244,11 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         decision, names = self.decider.decide(logits), self.labels.names
         job.predicted.append(decision.label)
         scores = self.decider.scores(logits, job.function) if job.function else decision.scores
-        where = {} if self._watched is None else {"window": extent(window, source, _BULK_FIELDS)}
+        common: dict[str, Any] = {} if self._watched is None else {"window": extent(window, source, _BULK_FIELDS)}
+        if decision.label_set is not None:  # whole in each entry, so that "top_k" cannot cut it
+            common["label_set"] = decision.label_set
         order = (-scores).argsort(kind="stable")[: job.top_k].tolist() if job.top_k else range(len(names))
-        row = [{"label": names[index], "score": round(float(scores[index]), 6), **where} for index in order]
+        row = [{"label": names[index], "score": round(float(scores[index]), 6), **common} for index in order]
         if self.settings.thresholds:
             for entry in row:
                 entry |= {"passed": entry["label"] in decision.passed, "decided": entry["label"] == decision.label}

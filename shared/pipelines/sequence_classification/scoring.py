@@ -30,6 +30,7 @@ class Classifier(Scorer):
         super().__init__(file)
         self.labels = labels = file.interface.labels
         self.prediction_columns = ["prediction", *(f"prob_{name}" for name in labels)]
+        self.prediction_columns += ["label_set"] * file.interface.gives_label_set
         self.plotted_name = (
             f"probability of {labels[-1] if len(labels) <= 2 else 'the label that the baseline put first'}"
         )
@@ -40,14 +41,16 @@ class Classifier(Scorer):
         return first.values[index], second.values[index]
 
     def request(self, texts: list[str]) -> Any:
+        if "parameters" in self.fields or (
+            len(texts) == 2 and not self._has_premise
+        ):  # only the bulk shape takes these
+            return {"inputs": dict(zip(("text", "text_pair"), texts, strict=False)), **self.fields}
         if self._has_premise:
             return {"context": texts[0], "hypothesis": texts[1]}
-        if len(texts) == 2:
-            return {"inputs": {"text": texts[0], "text_pair": texts[1]}}
         return {"hypothesis": texts[0], **self.fields}
 
     def read(self, reply: Any) -> Prediction:
-        if isinstance(reply, list):  # only the bulk shape takes any pair
+        if isinstance(reply, list):
             reply = _as_single(reply[0])
         # By name, because the second round of a comparison may order its labels otherwise.
         by_name = dict(zip(map(str.casefold, reply["labels"]), reply["prob"], strict=True))
@@ -56,7 +59,8 @@ class Classifier(Scorer):
         passed = reply.get("passed", [name for name, score in by_name.items() if score >= _EVEN_ODDS])
         ticks = [name.casefold() in map(str.casefold, passed) for name in self.labels]
         decision = self.decide(self.labels[_index_of(reply["label"], self.labels)], ticks, prob)
-        cells = dict(zip(self.prediction_columns, [decision, *(round(each, 6) for each in prob)], strict=True))
+        values = [decision, *(round(each, 6) for each in prob), "; ".join(reply.get("label_set", ()))]
+        cells = dict(zip(self.prediction_columns, values, strict=False))  # the last only if it has a column
         return Prediction(cells, decision or "(none)", prob, reply.get("truncated"), ticks)
 
     def decide(self, label: str, ticks: list[bool], prob: list[float]) -> str:
@@ -177,6 +181,7 @@ def _as_single(row: list[dict[str, Any]]) -> dict[str, Any]:
     """A row of a bulk reply, in the shape of a single one."""
     best = max(row, key=lambda entry: (entry.get("decided", False), entry["score"]))
     reply = {"labels": [each["label"] for each in row], "prob": [each["score"] for each in row], "label": best["label"]}
+    reply |= {"label_set": best["label_set"]} if "label_set" in best else {}
     return reply | ({"passed": [each["label"] for each in row if each["passed"]]} if "passed" in best else {})
 
 

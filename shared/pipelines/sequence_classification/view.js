@@ -74,6 +74,7 @@ function view(attempt) {
   const hint = bars.length > 1 && h("p.hint", {}, "Pick a label to explain it.");
   return [
     h("div.split", {}, h("div", {}, group, hint), explanation.element),
+    reply.label_set && note(`Not ruled out: ${reply.label_set.join(", ") || "no label"}.`),
     reply.truncated && note("The text was cut to the model's length. The grey part was not read."),
   ];
 }

@@ -22,7 +22,7 @@ from ..project.lock import Pin
 from ..project.project import RoundFolder
 from .conversion import convert
 from .engines import Export
-from .fitted import require_fitted_weights
+from .fitted import require_fitted_scores
 from .inputs import STAMP, files_of, hashes_of, stamp_of
 from .projection import write_projection
 from .samples import read_samples
@@ -76,7 +76,7 @@ class Builder:
         spec = loaded.spec(engine, options.get("max_length") or config.max_length)
         if check := options.get("check"):
             check(spec.labels)
-        require_fitted_weights(config, self.pins.get(source), spec)
+        require_fitted_scores(config, self.pins.get(source), spec)
         export = Export(loaded.model, spec, self.directory / part, self._hardware, self._keep_pretrained)
         model = convert(loaded, export, precision, samples, config, ranks=options.get("ranks", False))
         self.models[part] = model.spec

@@ -16,20 +16,17 @@ from .freshness import Built
 from .inputs import STAMP, decisive
 from .interface import interface_of
 from .pack import add_runtime, library_versions, pack
-from .trial import handler_kind
 
 _BESIDE_THE_MODELS = ("settings.py", CONFIG_FILE, LOCK_FILE)
 
 
 def derivable(round: RoundFolder) -> Built:
-    """The round's archive, if a new round can start from both it and the round's folder."""
+    """The round's archive, if a new round can start from both it and the round's folder. Its handler is standard."""
     built = Built.read(round, round.archive)
     if changes := built.changes(round, None):
         raise BuildError(
             f"{round.name} differs from its archive in {', '.join(changes)}; undo that, or build it with --force"
         )
-    if built.record.handler != "standard" or handler_kind(round) != "standard":
-        raise BuildError(f"{round.name} has code of its own in handler.py, which only TorchServe runs")
     return built
 
 

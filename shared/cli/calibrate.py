@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ..archive.record import MAIN_PART
 from ..build.derive import derivable
-from ..build.fitted import name_of_weights
+from ..build.fitted import origin_of_scores
 from ..config import CONFIG_FILE
 from ..evaluate.calibrate.calibrating import calibrate
 from ..evaluate.calibrate.findings import Findings
@@ -78,8 +78,8 @@ def run(arguments: Namespace) -> None:
     for message in file.warnings:
         say(message)
     settings = read_json_object(base.directory / CONFIG_FILE)
-    weights = name_of_weights(built.lock.inputs.get(settings["model_name"]), record.models[MAIN_PART])
-    calibrated = calibrate(file.sample, wishes, settings, weights)
+    origin = origin_of_scores(base.config(), built.lock.inputs.get(settings["model_name"]), record.models[MAIN_PART])
+    calibrated = calibrate(file.sample, wishes, settings, origin)
     findings = Findings(calibrated, base.name, settings, Path(table.name).name)
     round, advice = derive_round(base, built, calibrated.settings, lambda new: prove(new, as_served, file, calibrated))
     print(json.dumps(findings.as_json() | {"written": round.name}, indent=2) if arguments.json else findings.as_text())

@@ -16,6 +16,7 @@ from shared.models.model import near_ties
 from shared.models.spec import Head
 from shared.models.tokens import Tokens
 from shared.pipelines.question_answering.answers import best_answer, doubtful_windows
+from shared.pipelines.sequence_classification.calibration import Scaling
 from shared.pipelines.sequence_classification.decisions import Decider
 from shared.pipelines.sequence_classification.labels import Labels
 from tests.support.checkpoints import WORDS, Reference
@@ -111,6 +112,19 @@ def test_no_drift_within_the_clearance_changes_a_decision(seed, function, thresh
     other = logits + moved * 0.999 * decider.clearance(logits) / drift(logits, logits + moved, Head.SEQUENCE)
     first, second = decider.decide(logits), decider.decide(other)
     assert (first.label, first.passed, first.scores.argmax()) == (second.label, second.passed, second.scores.argmax())
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(seeds, st.sampled_from(["softmax", "sigmoid"]), st.dictionaries(st.integers(0, 3), st.floats(0, 1)))
+def test_nor_does_it_change_a_calibrated_one_or_its_label_set(seed, function, thresholds):
+    random = np.random.default_rng(seed)
+    scales, shifts = random.lognormal(0, 1.5, 4), random.normal(0, 2, 4)
+    scaling = Scaling.even(4, scales[0]) if function == "softmax" else Scaling(scales, shifts)
+    decider = Decider(Labels.match(list("dabc"), list("abcd")), function, thresholds, scaling, random.random())
+    logits, moved = random.normal(0, 2, 4), random.normal(0, 1, 4)
+    other = logits + moved * 0.999 * decider.clearance(logits) / drift(logits, logits + moved, Head.SEQUENCE)
+    first, second = decider.decide(logits), decider.decide(other)
+    assert (first.label, first.passed, first.label_set) == (second.label, second.passed, second.label_set)
 
 
 def test_the_clearance_is_the_distance_to_the_nearest_decision():

@@ -48,13 +48,13 @@ def decider_of(sample: Sample, settings: Mapping[str, Any]) -> Decider:
     return decider if settings.get(KEY) is None else decider.under(Calibration.read(settings[KEY]))
 
 
-def calibrate(sample: Sample, wishes: Sequence[Wish], settings: Mapping[str, Any], weights: str) -> Calibrated:
-    """`settings` are the old round's. Raises a `DataError` if the file cannot keep the wishes."""
+def calibrate(sample: Sample, wishes: Sequence[Wish], settings: Mapping[str, Any], origin: Calibration) -> Calibrated:
+    """`settings` and `origin` are the old round's. Raises a `DataError` if the file cannot keep the wishes."""
     fitting = tested = sample
     if reorders(sample, wishes) and len(sample) > 1:
         order = np.random.default_rng(0).permutation(len(sample))
         fitting, tested = (sample[np.sort(rows)] for rows in np.split(order, [int(len(sample) * _FITTING_SHARE)]))
-    calibration = _as_calibration(sample, fit(fitting), weights)
+    calibration = _as_calibration(sample, fit(fitting), origin)
     values, named = uncalibrated(settings), {wish.label for wish in wishes}
     thresholds = calibration.moved(
         {name: own for name, own in _thresholds(sample, values).items() if name not in named}
@@ -76,11 +76,11 @@ def _thresholds(sample: Sample, settings: Mapping[str, Any]) -> dict[str, float]
     return {labels.names[labels.named_by("thresholds", name)]: float(each) for name, each in given.items()}
 
 
-def _as_calibration(sample: Sample, scaling: Scaling, weights: str) -> Calibration:
+def _as_calibration(sample: Sample, scaling: Scaling, origin: Calibration) -> Calibration:
     if sample.function == "softmax":
         temperature = round(float(1 / scaling.scales[0]), _DIGITS)
-        return Calibration(weights=weights, temperature=temperature, num_labels=len(sample.labels))
+        return replace(origin, temperature=temperature, num_labels=len(sample.labels))
     rows = zip(
         sample.labels, scaling.scales.round(_DIGITS).tolist(), scaling.shifts.round(_DIGITS).tolist(), strict=True
     )
-    return Calibration(weights=weights, lines={name: Line(scale=scale, shift=shift) for name, scale, shift in rows})
+    return replace(origin, lines={name: Line(scale=scale, shift=shift) for name, scale, shift in rows})

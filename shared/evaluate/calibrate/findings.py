@@ -73,6 +73,11 @@ class Findings:
             f"Fitted on {counted(total, 'row')}. The figures come from {FOLDS} fits that each left out their own rows."
         )
 
+    @property
+    def _has_no_like_thresholds(self) -> bool:
+        """Whether a temperature reorders a label's scores, so that no new threshold passes just the same texts."""
+        return self.tested.function == "softmax" and len(self.tested.labels) > 2
+
     def fit_table(self) -> list[list[str]]:
         calibration = self.calibrated.calibration
         if calibration.lines is None:
@@ -105,7 +110,16 @@ class Findings:
                 + ", ".join(unfitted)
             )
         if self.quality["after"]["log loss"] > self.quality["before"]["log loss"]:
-            notes.append(f"The held-out log loss rises, so the probabilities of {self.base} are as good or better")
+            unless = ", unless they were fitted to these very rows" if self._old_settings.get(KEY) else ""
+            notes.append(
+                f"The held-out log loss rises, so the probabilities of {self.base} are as good or better{unless}"
+            )
+        chosen = {each.promise.label for each in self.kept}
+        if self._has_no_like_thresholds and (own_labels := [name for name in self.thresholds if name not in chosen]):
+            notes.append(
+                "The round's own thresholds keep their numbers, and now apply to the calibrated scores: "
+                + ", ".join(own_labels)
+            )
         if self.tested.function == "softmax" and any(each.fields == ["passed"] for each in self.kept):
             notes.append(
                 "Every label has a threshold, so some texts pass none. Their 'label' is only the best score, and is "

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ...archive.record import Interface
+from ...build.trial import handler_kind
 from ...errors import BuildError, ConfigError
 from ...pipelines import mode_named
 from ...pipelines.scorer import Scorer
@@ -27,6 +28,10 @@ def require_classifier(round: RoundFolder) -> None:
     mode = round.config().mode
     if not issubclass(mode_named(mode).pipeline, Classification):
         raise ConfigError(f"calibrate takes the modes sequence_classification and nli, and {round.name} does {mode}")
+    if handler_kind(round) != "standard":
+        raise ConfigError(
+            f"{round.name} has code of its own in handler.py, which only TorchServe runs, so its scores are unknown here"
+        )
 
 
 def require_probabilities(name: str, interface: Interface) -> None:

@@ -55,6 +55,8 @@ class Calibration:
     format: int = CALIBRATION_FORMAT
     weights: str | None = None
     """Those that it was fitted to: the hub's commit, or a hash of a local checkpoint."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The round's keys that shaped the scores then, such as ``max_length``."""
     temperature: float | None = bounded(None, least=1e-6, most=1e6)
     """For a softmax."""
     num_labels: int | None = None
@@ -72,7 +74,7 @@ class Calibration:
         return schema.read(cls, values, prefix=f"{KEY}.")
 
     def as_json(self) -> dict[str, Any]:
-        return asdict(self, dict_factory=lambda items: {key: value for key, value in items if value not in (None, [])})
+        return asdict(self, dict_factory=lambda items: {key: each for key, each in items if each not in (None, [], {})})
 
     @property
     def set_threshold(self) -> float | None:

@@ -41,9 +41,8 @@ class Classifier(Scorer):
         return first.values[index], second.values[index]
 
     def request(self, texts: list[str]) -> Any:
-        if "parameters" in self.fields or (
-            len(texts) == 2 and not self._has_premise
-        ):  # only the bulk shape takes these
+        is_any_pair = len(texts) == 2 and not self._has_premise
+        if is_any_pair or "parameters" in self.fields:  # only the bulk shape takes these
             return {"inputs": dict(zip(("text", "text_pair"), texts, strict=False)), **self.fields}
         if self._has_premise:
             return {"context": texts[0], "hypothesis": texts[1]}

@@ -217,13 +217,17 @@ def test_a_share_that_cannot_be_promised_is_refused(flags, capsys):
     [
         ({"mode": "embedding"}, "takes the modes sequence_classification and nli, and other/r1 does embedding"),
         ({"function_to_apply": "none"}, "no probabilities to calibrate"),
-        ({"handler": "def handle(data, context):\n    return data"}, "has code of its own in handler.py"),
     ],
 )
 def test_a_round_that_cannot_be_calibrated_is_refused(copy, run, checkpoint, keys, cause):
     add_round(copy, "other/r1", checkpoint("bert"), max_length=16, **keys)
     assert cause in run(copy, "calibrate", "other/r1", "rows.csv", status=1)
     assert len(copy.rounds("other")) == 1
+
+
+def test_so_is_one_whose_handler_has_code_of_its_own(made, run, monkeypatch):
+    monkeypatch.setattr("shared.evaluate.calibrate.rounds.handler_kind", lambda _: "overriding")  # asking takes seconds
+    assert "has code of its own in handler.py" in run(made.project, "calibrate", "hs/r1", "rows.csv", status=1)
 
 
 def test_sigmoids_get_a_line_for_each_label(project, run, checkpoint):

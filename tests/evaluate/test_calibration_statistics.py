@@ -20,6 +20,7 @@ from shared.evaluate.calibrate.promises import Wish
 from shared.evaluate.calibrate.quality import BINS, quality
 from shared.evaluate.calibrate.sample import Sample
 from shared.pipelines.sequence_classification.calibration import Calibration
+from shared.pipelines.sequence_classification.labels import Labels
 
 FILES = 1000
 
@@ -129,7 +130,7 @@ def test_of_a_thousand_files_at_most_one_in_twenty_breaks_a_promise(function, la
             result = calibrated(file, *wishes)
         except DataError:
             continue
-        scores = scores_of(everyone, decider_of(file, result.settings).scaling)
+        scores = scores_of(everyone, result.calibration.scaling(Labels.match(None, file.labels), function))
         kept.append([is_kept(each, scores, everyone.truth) for each in result.calibration.promises])
     broken = (~np.array(kept)).any(axis=1).sum()
     print(f"{len(kept)} files made a round, and {broken} broke a promise")

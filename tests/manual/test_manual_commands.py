@@ -12,7 +12,7 @@ from shared.build.rounds import build_selection
 from shared.cli._main import main
 from shared.project.project import Project
 from tests.build.locks.test_adapters import train
-from tests.support.checkpoints import SENTENCES
+from tests.support.checkpoints import SENTENCES, WORDS
 from tests.support.manual import PAGES, blocks
 from tests.support.projects import add_round
 from tests.support.servers import serving
@@ -74,6 +74,7 @@ def server(starter):
             "my-documents.jsonl": '{"text": "Paris"}',
             "queries.jsonl": json.dumps({"query": SENTENCES[0], "documents": SENTENCES[1:3]}),
             "comments.csv": "text\n" + "".join(f'"{text}"\n' for text in SENTENCES),
+            "labelled.csv": "text,label\n" + "".join(f"{text} {at},{at % 2}\n" for at, text in enumerate(WORDS * 3)),
             "reviews.csv": "text,label,source\n" + "".join(f'"{text}",positive,web\n' for text in SENTENCES),
         }
         for name, text in files.items():

@@ -57,7 +57,7 @@ class Findings:
             sets = np.array([[name in (each.label_set or ()) for name in tested.labels] for each in decisions])
             settled = [[each.label] if tested.function == "softmax" else each.passed for each in decisions]
             figures = {
-                "coverage": (sets >= tested.truth).all(axis=1)[tested.truth.any(axis=1)].mean(),
+                "coverage": (sets >= tested.truth)[tested.truth.any(axis=1)].all(axis=1).mean(),
                 "in doubt": np.mean([each.label_set != own for each, own in zip(decisions, settled, strict=True)]),
             }
         fields = fields_kept(promise, tested.function, len(tested.labels), self.thresholds)
@@ -104,7 +104,7 @@ class Findings:
         calibrated, notes = self.calibrated, []
         if unfitted := list(compress(self.tested.labels, ~calibrated.fitted)):
             notes.append(
-                f"The model makes fewer than {FEWEST_EACH_WAY} mistakes on the rows for fitting, so the temperature is 1"
+                f"The model makes fewer than {FEWEST_EACH_WAY} mistakes on the fitted rows, so the temperature is 1"
                 if self.tested.function == "softmax"
                 else f"Not fitted, for lack of {FEWEST_EACH_WAY} rows with the label and as many without: "
                 + ", ".join(unfitted)

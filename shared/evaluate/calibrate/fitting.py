@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import expit, log_expit, log_softmax
+from scipy.special import expit, log_expit
 from sklearn.model_selection import KFold
 
 from ...pipelines.activations import FUNCTIONS, Doubles
@@ -47,8 +47,11 @@ def cross_fitted(sample: Sample) -> Doubles:
 
 
 def _temperature(sample: Sample) -> float:
+    behind = np.ascontiguousarray(sample.logits.T - sample.logits.max(axis=1))  # so that no power overflows
+    true = behind.T[sample.truth].sum()
+
     def loss(scale: float) -> float:
-        return float(-log_softmax(scale * sample.logits, axis=1)[sample.truth].mean())
+        return float(np.log(np.exp(scale * behind).sum(axis=0)).sum() - scale * true)
 
     return float(1 / minimize_scalar(loss, bounds=_SCALES, options={"xatol": 1e-7}).x)
 
@@ -62,7 +65,7 @@ def _line(logits: Doubles, truth: Flags) -> tuple[float, float]:
     def loss(line: Doubles) -> tuple[float, Doubles]:
         odds = line[0] * (logits - centre) + line[1]
         misses = expit(odds) - targets
-        value = -(targets * log_expit(odds) + (1 - targets) * log_expit(-odds)).sum()
+        value = ((1 - targets) * odds - log_expit(odds)).sum()
         return value, np.array([misses @ (logits - centre), misses.sum()])
 
     scale, middle = minimize(loss, [1, 0], jac=True, bounds=[_SCALES, (None, None)], tol=1e-12).x

@@ -21,7 +21,7 @@ def reliability(bins: Bins, title: str, tone: str) -> Markup:
         axes.axline((0, 0), (1, 1), color=_COLOURS["rule"], linewidth=1)
         axes.vlines(bins.stated, bins.stated, bins.observed, color=_COLOURS[tone], linewidth=1)
         sizes = 10 + 300 * bins.rows / bins.rows.sum()
-        axes.scatter(bins.stated, bins.observed, sizes, color=_COLOURS[tone], clip_on=False)
+        axes.scatter(bins.stated, bins.observed, sizes, color=_COLOURS[tone], clip_on=False, zorder=3)
         return _svg(axes, title)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...pipelines.activations import Doubles
-from .sample import Flags, Sample
+from .sample import Flags, Places, Sample
 
 BINS = 15
 _LEAST = 1e-15
@@ -16,7 +16,7 @@ class Bins(NamedTuple):
 
     stated: Doubles
     observed: Doubles
-    rows: Doubles
+    rows: Places
 
 
 def quality(sample: Sample, scores: Doubles) -> dict[str, float]:
@@ -44,7 +44,7 @@ def reliability(sample: Sample, scores: Doubles) -> Bins:
 
 def _binned(scores: Doubles, came_true: Flags) -> Bins:
     places = np.minimum((scores * BINS).astype(int), BINS - 1)
-    stated, observed, rows = (np.bincount(places, each, BINS) for each in (scores, came_true, np.ones(len(scores))))
+    stated, observed, rows = (np.bincount(places, each, BINS) for each in (scores, came_true, None))
     return Bins(stated[rows > 0] / rows[rows > 0], observed[rows > 0] / rows[rows > 0], rows[rows > 0])
 
 

@@ -30,7 +30,7 @@ def require_classifier(round: RoundFolder) -> None:
         raise ConfigError(f"calibrate takes the modes sequence_classification and nli, and {round.name} does {mode}")
     if handler_kind(round) != "standard":
         raise ConfigError(
-            f"{round.name} has code of its own in handler.py, which only TorchServe runs, so its scores are unknown here"
+            f"{round.name} has code of its own in handler.py, which only TorchServe runs, so it cannot be calibrated"
         )
 
 

@@ -116,7 +116,7 @@ def settle_current(project: Project, before: RoundFolder | None, round: RoundFol
     if before is None:
         return f"Next: roundserve serve {round.task}"
     if project.current(round.task) != before:
-        if not Address.running(project):
+        if not (Address.running(project) or round.has_gates):
             return (
                 f"No round of {round.task} was promoted, so the newest is current: the next start serves {round.name}."
                 f"\nTo stay on {before.version} while you try it: roundserve promote {before.name}"

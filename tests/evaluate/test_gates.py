@@ -220,6 +220,13 @@ def test_gates_go_on_to_the_next_round_and_are_never_dropped_unasked(site, suite
     assert site.last_gated(site.round(NEW)) is None
 
 
+def test_a_new_round_with_gates_is_not_current_for_being_the_newest(site, run):
+    (site.root / "tasks/sentiment/current").unlink()
+    set_gate(site, min_score=1)
+    run(site, "new-round", "sentiment")
+    assert site.current("sentiment").name == NEW
+
+
 def test_a_refusal_says_if_the_round_is_current_for_being_the_newest(site, suite, run):
     (site.root / "tasks/sentiment/current").unlink()
     set_gate(site, min_score=1)

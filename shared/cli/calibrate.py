@@ -26,10 +26,10 @@ from ..evaluate.calibrate.sample import FOR_LOGITS, open_exact, score_file
 from ..evaluate.inputs import scorer_for
 from ..files import read_json_object, write_atomically
 from ..lifecycle.derived_round import derive_round
-from ..pipelines.scorer import number_in
 from ..pipelines.sequence_classification.calibration import Kind
 from ..project.project import Project
 from ..terminal import say
+from ._shares import share_in, split_label
 from ._tables import add_table, check_outputs, open_rounds, opened_table
 
 
@@ -94,14 +94,13 @@ def run(arguments: Namespace) -> None:
 
 
 def _for_label(kind: Kind, text: str) -> Wish:
-    label, _, share = text.rpartition("=")
-    if not label.strip():
+    label, share = split_label(text)
+    if not label:
         raise ArgumentTypeError(f"{text!r} names no label; write it as positive=0.95")
-    return Wish(kind, _share(share), label.strip())
+    return Wish(kind, _share(share), label)
 
 
 def _share(text: str) -> float:
-    share = round((number_in(text.removesuffix("%")) or 0) / (100 if text.endswith("%") else 1), 12)
-    if not 0 < share < 1:  # no file can show that something is always so
+    if not 0 < (share := share_in(text)) < 1:  # no file can show that something is always so
         raise ArgumentTypeError(f"give a share above 0 and below 1, as 0.95 or 95%, not {text!r}")
     return share

@@ -11,7 +11,6 @@ Examples:
 """
 
 import json
-import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
@@ -23,11 +22,12 @@ from ..evaluate.compare.findings import Findings
 from ..evaluate.compare.floors import Floor, Measure, with_own_labels
 from ..evaluate.compare.limits import SLICE_ROWS, Limits
 from ..files import write_atomically
-from ..pipelines.scorer import Scorer, number_in
+from ..pipelines.scorer import Scorer
 from ..tables.columns import named
 from ..terminal import say
 from ._arguments import fields_of
 from ._gates import PAST_A_LIMIT
+from ._shares import share_in, split_label
 from ._tables import add_table, check_outputs, open_rounds, opened_table
 
 
@@ -99,21 +99,15 @@ def _limits(arguments: Namespace, scorer: Scorer, mode: str) -> Limits:
     )
 
 
-def _fraction(text: str) -> float:
-    """NaN for what is no number."""
-    number = number_in(text.removesuffix("%"))
-    return math.nan if number is None else number / (100 if text.endswith("%") else 1)
-
-
 def _share(text: str) -> float:
-    if not 0 <= (share := _fraction(text)) < 1:  # "1" is meant as one point far more often than as everything
+    if not 0 <= (share := share_in(text)) < 1:  # "1" is meant as one point far more often than as everything
         raise ArgumentTypeError(f"{text!r} is not a share; write one point as 0.01 or 1%")
     return share
 
 
 def _floor(measure: Measure, text: str) -> Floor:
-    label, _, number = (part.strip() for part in text.rpartition("="))
-    if not (label and 0 <= (least := _fraction(number)) <= 1):
+    label, number = split_label(text)
+    if not (label and 0 <= (least := share_in(number)) <= 1):
         raise ArgumentTypeError(f"{text!r} is not a label and a share; write it as hate=0.9 or hate=90%")
     return Floor(measure, label, least)
 

@@ -8,7 +8,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 
 def render_page(template: Path, filters: Mapping[str, Callable[..., Any]] | None = None, /, **values: Any) -> str:
-    loader = FileSystemLoader(template.parent)
+    """A template may include files that lie beside it, or here."""
+    loader = FileSystemLoader([template.parent, Path(__file__).parent])
     jinja = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters.update(filters or {})
     return jinja.get_template(template.name).render(values)

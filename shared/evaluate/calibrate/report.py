@@ -12,7 +12,6 @@ from ...pipelines.metrics import counted, figure
 from ...pipelines.scorer import one_line
 from ...terminal import printable
 from ...web.pages import render_page
-from .. import compare
 from ..score.writing import encoded
 from . import plots
 from .findings import CAVEAT, Findings
@@ -32,7 +31,6 @@ def render(findings: Findings, name: str, warnings: Sequence[str]) -> str:
         findings=findings,
         name=name,
         warnings=warnings,
-        style=Markup(Path(compare.__file__).with_name("report.css").read_text(encoding="utf-8")),
         reliability={
             side: plots.reliability(reliability(findings.tested, scores), f"Reliability {side}", tone)
             for (side, scores), tone in sides

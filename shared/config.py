@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from . import schema
 from .errors import ConfigError
@@ -15,6 +15,7 @@ CONFIG_FILE = "setup_config.json"
 CONFIG_FORMAT = 1
 DEPLOYMENT_KEYS = ("workers", "limits")
 """These change no answer, so the digest leaves them out."""
+SIGNATURES = ("hmac-sha256", "ed25519", "dynabench-sha1")
 _REQUIRED = ("my_task_id", "my_round_id", "model_name", "mode")
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ class RoundConfig:
     sample_file: str | None = None
     min_agreement: float | None = bounded(None, least=0, most=1)
     recheck_margin: float | None = bounded(None, least=1e-6)
-    signature: Literal["hmac-sha256", "dynabench-sha1"] = "hmac-sha256"
+    signature: str = one_of("hmac-sha256", SIGNATURES)
     insights: bool = True
     insight_tolerance: float | None = bounded(None, least=1e-6, most=1)
     workers: int = bounded(1, least=1, most=1024)

@@ -1,4 +1,4 @@
-"""HMAC-SHA256 over canonical JSON (RFC 8785), which survives being parsed and written again."""
+"""What a signature covers: canonical JSON (RFC 8785), which survives being parsed and written again."""
 
 import hmac
 from collections.abc import Iterable, Mapping
@@ -19,10 +19,10 @@ def generate_response_signature(task_id: int, round_id: int, secret: str, parts:
     return hmac.new(secret.encode(), canonical([task_id, round_id, *parts]), "sha256").hexdigest()
 
 
-def signature_of(request: Any, reply: Mapping[str, Any], secret: str) -> str:
-    """What ``signed`` must be for this request and this reply with its receipt."""
+def message_of(request: Any, reply: Mapping[str, Any]) -> bytes:
+    """The bytes that ``signed`` covers, for this request and this reply with its receipt."""
     unsigned = {name: value for name, value in reply.items() if name != "signed"}
-    return generate_response_signature(reply["task_id"], reply["round_id"], secret, [request, unsigned])
+    return canonical([reply["task_id"], reply["round_id"], request, unsigned])
 
 
 def survives_as_double(number: int) -> bool:

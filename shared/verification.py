@@ -1,17 +1,20 @@
-"""The consumer's side of a signature. Needs only the standard library and rfc8785."""
+"""The consumer's side of a signature. Needs only the standard library and rfc8785, and cryptography for Ed25519."""
 
 import hmac
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from numbers import Number
-from typing import Any
+from typing import Any, TypeAlias
 
-from . import dynabench, signing
+from . import dynabench, ed25519, signing
 from .errors import ConfigError, InvalidField, VerificationError
 from .fields import quoted
-from .keys import Key, Keyring
+from .keys import KINDS, Key, Keyring
 
-_RECEIPT = {"task": str, "task_id": int, "round_id": int, "model": str, "key_id": str, "issued_at": int, "signed": str}
+_Verifier: TypeAlias = Key | ed25519.PublicKey
+"""Each checks its own scheme and no other. A reply can only say which of the caller's keys to try."""
+
+RECEIPT = {"task": str, "task_id": int, "round_id": int, "model": str, "key_id": str, "issued_at": int, "signed": str}
 _CLOCK_SKEW_SECONDS = 60
 _SHORTEST_DIGEST = 12
 _OPTIONS: dict[str, tuple[Any, str]] = {
@@ -35,12 +38,15 @@ def verify(
     expect: Mapping[str, Any] | None = None,
     task_id: int | None = None,
     model: str | None = None,
+    jwks: Mapping[str, Any] | None = None,
 ) -> Mapping[str, Any]:
     """Return `reply` if that task and round gave it for `request`; else raise VerificationError.
 
     `task` and `round_id` are what you expect: never copy them from the reply. A `round_id` of None
-    accepts any round of the task. `request` is the parsed body that was sent. `secret` is one
-    secret or several; without it they are looked up as the server does.
+    accepts any round of the task. `request` is the parsed body that was sent.
+
+    `secret` is one secret or several, for HMACs. `jwks` is a parsed JWKS, for Ed25519. Only what is given
+    counts; with neither, keys are looked up as the server does.
 
     `max_age` is in seconds. `expect` holds fields that the request must have, such as a user's id.
     `model` is the round's digest, or at least its first 12 digits.
@@ -48,14 +54,14 @@ def verify(
     check_options(task=task, round_id=round_id, task_id=task_id, max_age=max_age, expect=expect or None, model=model)
     if model is not None and len(model) < _SHORTEST_DIGEST:
         raise ConfigError(f"give at least the first {_SHORTEST_DIGEST} digits of the model's digest")
-    _require(reply, _RECEIPT)
-    keys = _keys(secret, task, reply["round_id"] if round_id is None else round_id)
+    _require(reply, RECEIPT)
+    keys = _keys(secret, jwks, task, reply["round_id"] if round_id is None else round_id)
     key = _key_named(reply["key_id"], keys)
     try:
-        expected = signing.signature_of(request, reply, key.secret)
+        message = signing.message_of(request, reply)
     except (ValueError, RecursionError):
         raise VerificationError("the request or reply holds a value that no server signs") from None
-    _compare([expected], reply["signed"])
+    _compare(reply["signed"], key.digits, lambda signed: key.accepts(message, signed))
 
     if reply["task"] != task or round_id not in (None, reply["round_id"]):
         wanted = task if round_id is None else f"{task}/r{round_id}"
@@ -88,7 +94,9 @@ def verify_dynabench(
         ]
     except (KeyError, TypeError, AttributeError, UnicodeError, InvalidField):
         raise VerificationError(f"the request or reply does not have the shape of mode {mode!r}") from None
-    _compare(expected, reply["signed"])
+    _compare(
+        reply["signed"], len(expected[0]), lambda signed: any(hmac.compare_digest(signed, each) for each in expected)
+    )
     return reply
 
 
@@ -109,12 +117,19 @@ def _require(reply: object, kinds: Mapping[str, type]) -> None:
         raise VerificationError(f"the reply is not signed: it lacks a valid {', '.join(missing)}")
 
 
-def _keys(secret: str | Sequence[str] | None, task: str, round_id: float) -> list[Key]:
-    if secret is not None:
-        return _given(secret)
+def _keys(secret: str | Sequence[str] | None, jwks: object, task: str, round_id: float) -> Iterable[_Verifier]:
+    if secret is not None or jwks is not None:
+        return [*(() if secret is None else _given(secret)), *(() if jwks is None else ed25519.from_jwks(jwks))]
     if not 0 <= round_id <= 2**31:
         raise VerificationError("the reply names a round that cannot exist")
-    return Keyring(task, int(round_id)).keys()
+    return _looked_up(task, int(round_id))
+
+
+def _looked_up(task: str, round_id: int) -> Iterator[Key]:
+    """Secrets first, so that a backend that checks HMACs never opens the private keys."""
+    rings = [Keyring(task, round_id, kind) for kind in KINDS]
+    for ring in [ring for ring in rings if ring.exists] or rings[:1]:  # which says where a secret is looked for
+        yield from ring.keys()
 
 
 def _given(secret: str | Sequence[str]) -> list[Key]:
@@ -126,20 +141,21 @@ def _given(secret: str | Sequence[str]) -> list[Key]:
     return [Key(each) for each in secrets]
 
 
-def _key_named(key_id: str, keys: list[Key]) -> Key:
+def _key_named(key_id: str, keys: Iterable[_Verifier]) -> _Verifier:
+    held = []
     for key in keys:
+        held.append(key.id)
         if key.id == key_id:
             if key.retired_at is not None:
                 raise VerificationError(f"the reply was signed with key {key.id}, which is retired")
             return key
-    held = ", ".join(key.id for key in keys)
-    raise VerificationError(f"the reply was signed with an unknown key; the keys here are {held}")
+    raise VerificationError(f"the reply was signed with an unknown key; the keys here are {', '.join(held)}")
 
 
-def _compare(expected: Sequence[str], given: str) -> None:
-    if not given.isascii() or len(given) != len(expected[0]):
-        raise VerificationError(f'"signed" is not {len(expected[0])} hex digits: is it of another scheme?')
-    if not any(hmac.compare_digest(each, given) for each in expected):
+def _compare(given: str, digits: int, matches: Callable[[str], bool]) -> None:
+    if not given.isascii() or len(given) != digits:
+        raise VerificationError(f'"signed" is not {digits} hex digits: is it of another scheme?')
+    if not matches(given):
         raise VerificationError("the signature does not match: the request or the reply was changed")
 
 

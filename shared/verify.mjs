@@ -1,7 +1,8 @@
-// Verifies roundserve's signed replies. It has no dependencies: copy this file into your backend.
-// It is for servers only, because whoever holds the secret can also sign.
+// Verifies roundserve's signed replies. It has no dependencies: copy this file into your backend or your site.
+// A JWKS may go anywhere. A secret is for servers only, because whoever holds it can also sign.
 
-import { createHmac, timingSafeEqual } from "node:crypto";
+// A browser cannot import node:crypto, and awaiting the import would stop CommonJS from requiring this file.
+const node = globalThis.process?.getBuiltinModule?.("node:crypto");
 
 const RECEIPT = {
   task: "string",
@@ -29,23 +30,85 @@ export class VerificationError extends Error {
  * @param {object} options What you expect. Never copy it from the reply.
  * @param {string} options.task
  * @param {number|null} options.roundId null accepts any round of the task.
- * @param {string|string[]} options.secret One secret, or several.
+ * @param {string|string[]} [options.secret] One secret or several, for HMACs.
+ * @param {object} [options.jwks] The parsed JWKS, for Ed25519. In a browser, use `verifyAsync`.
  * @param {number} [options.maxAge] In seconds.
  * @param {object} [options.expect] Fields that the request must have, such as a user's id.
  * @param {number} [options.taskId]
  * @param {string} [options.model] The round's digest, or at least its first 12 digits.
  */
-export function verify(request, reply, { task, roundId, secret, maxAge, expect = {}, taskId, model, ...others }) {
-  const secrets = [secret].flat();
+export function verify(request, reply, options) {
+  const keys = keysIn(options);
+  demand(node || options.jwks === undefined, "a JWKS needs verifyAsync here: only Node 20.16 and later can use verify");
+  const { key, message, signature } = claimOf(request, reply, keys);
+  const holds = key.jwk
+    ? node.verify(null, message, { key: key.jwk, format: "jwk" }, signature)
+    : isMac(key.secret, message, signature);
+  return accept(holds, request, reply, options);
+}
+
+/** `verify` through WebCrypto, for browsers too. Await it: it resolves to `reply`, or rejects. */
+export async function verifyAsync(request, reply, options) {
+  const { key, message, signature } = claimOf(request, reply, keysIn(options));
+  if (!key.jwk) return accept(isMac(key.secret, message, signature), request, reply, options);
+  const subtle = globalThis.crypto?.subtle;
+  demand(subtle, "WebCrypto is missing: a page must come over HTTPS or from localhost, and Node must be 20 or later");
+  const publicKey = await subtle.importKey("jwk", key.jwk, "Ed25519", false, ["verify"]);
+  return accept(await subtle.verify("Ed25519", publicKey, signature, message), request, reply, options);
+}
+
+/** Checks the options, and returns the keys. Each key has its own scheme, which no reply can change. */
+function keysIn({ task, roundId, secret, jwks, maxAge, expect = {}, taskId, model, ...others }) {
   // A misspelt option would otherwise turn its check off.
   demand(!Object.keys(others).length, `unknown options: ${Object.keys(others).join(", ")}`);
   demand(typeof task === "string", "task is required");
   demand(roundId === null || Number.isInteger(roundId), "roundId must be a whole number, or null for any round");
-  demand(secrets.length && secrets.every((each) => each && typeof each === "string"), "secret is missing or empty");
   demand(model === undefined || model.length >= SHORTEST_DIGEST, `model needs ${SHORTEST_DIGEST} digits or more`);
   demand(isPlain(expect), "expect must be a plain object");
+  if (jwks === undefined) return secretKeys(secret);
+  return [...(secret === undefined ? [] : secretKeys(secret)), ...publicKeys(jwks)];
+}
 
-  checkSignature(request, reply, secrets);
+function secretKeys(secret) {
+  const secrets = [secret].flat();
+  demand(secrets.length && secrets.every((each) => each && typeof each === "string"), "secret is missing or empty");
+  return secrets.map((each) => ({ id: toHex(hmac(each, utf8("key_id"))).slice(0, 8), digits: 64, secret: each }));
+}
+
+/** Keys of other types or uses are passed over, as RFC 7517 asks. */
+function publicKeys(jwks) {
+  demand(Array.isArray(jwks?.keys) && jwks.keys.every(isPlain), 'jwks must be a parsed JWKS: {"keys": [{...}]}');
+  const ours = jwks.keys.filter(({ kty, crv, use = "sig" }) => kty === "OKP" && crv === "Ed25519" && use === "sig");
+  demand(ours.length, "the JWKS has no Ed25519 key for signatures");
+  return ours.map(({ kty, crv, x, kid, d }) => {
+    demand(d === undefined, 'the JWKS holds a private key, in "d"; a verifier must have only the public one');
+    const isWhole = typeof kid === "string" && typeof x === "string" && /^[\w-]{43}$/.test(x);
+    demand(isWhole, 'each Ed25519 key of the JWKS needs a "kid", and an "x" of 32 bytes in base64url');
+    return { id: kid, digits: 128, jwk: { kty, crv, x } };
+  });
+}
+
+/** The key that the reply names, the bytes that it should have signed, and the signature. */
+function claimOf(request, reply, keys) {
+  check(isPlain(reply), "the reply is not a JSON object, so it is not signed");
+  const missing = Object.keys(RECEIPT).filter((name) => typeof reply[name] !== RECEIPT[name]);
+  check(!missing.length, `the reply is not signed: it lacks a valid ${missing.join(", ")}`);
+  const key = keys.find((each) => each.id === reply.key_id);
+  check(key, "the reply was signed with an unknown key, or a retired one");
+  const { signed, ...unsigned } = reply;
+  let message;
+  try {
+    message = utf8(canonical([reply.task_id, reply.round_id, request, unsigned]));
+  } catch {
+    throw new VerificationError("the request or reply holds a value that no server signs");
+  }
+  const isHex = signed.length === key.digits && /^[0-9a-f]+$/.test(signed);
+  check(isHex, `"signed" is not ${key.digits} hex digits: is it of another scheme?`);
+  return { key, message, signature: Uint8Array.from(signed.match(/../g), (pair) => parseInt(pair, 16)) };
+}
+
+function accept(signatureHolds, request, reply, { task, roundId, maxAge, expect = {}, taskId, model }) {
+  check(signatureHolds, "the signature does not match: the request or the reply was changed");
   check(
     reply.task === task && (roundId === null || reply.round_id === roundId),
     `the reply is from ${reply.task}/r${reply.round_id}, not ${roundId === null ? task : `${task}/r${roundId}`}`,
@@ -89,28 +152,65 @@ export function canonical(value) {
   return JSON.stringify(value);
 }
 
-function checkSignature(request, reply, secrets) {
-  check(isPlain(reply), "the reply is not a JSON object, so it is not signed");
-  const missing = Object.keys(RECEIPT).filter((name) => typeof reply[name] !== RECEIPT[name]);
-  check(!missing.length, `the reply is not signed: it lacks a valid ${missing.join(", ")}`);
-  const secret = secrets.find((each) => hmac(each, "key_id").slice(0, 8) === reply.key_id);
-  check(secret, "the reply was signed with an unknown key, or a retired one");
-  const { signed, ...unsigned } = reply;
-  let message;
-  try {
-    message = canonical([reply.task_id, reply.round_id, request, unsigned]);
-  } catch {
-    throw new VerificationError("the request or reply holds a value that no server signs");
-  }
-  check(/^[0-9a-f]{64}$/.test(signed), '"signed" is not 64 hex digits: is it of another scheme?');
-  check(
-    timingSafeEqual(Buffer.from(hmac(secret, message)), Buffer.from(signed)),
-    "the signature does not match: the request or the reply was changed",
-  );
+/** Takes as long wherever the first difference lies. */
+function isMac(secret, message, signature) {
+  const expected = hmac(secret, message);
+  if (node) return node.timingSafeEqual(expected, signature);
+  return expected.reduce((differing, byte, at) => differing | (byte ^ signature[at]), 0) === 0;
 }
 
 function hmac(secret, message) {
-  return createHmac("sha256", secret).update(message).digest("hex");
+  if (node) return node.createHmac("sha256", secret).update(message).digest();
+  const key = utf8(secret).length > 64 ? sha256(utf8(secret)) : utf8(secret);
+  const hashed = (pad, bytes) => {
+    const joined = new Uint8Array(64 + bytes.length);
+    for (let at = 0; at < 64; at++) joined[at] = (key[at] ?? 0) ^ pad;
+    joined.set(bytes, 64);
+    return sha256(joined);
+  };
+  return hashed(0x5c, hashed(0x36, message));
+}
+
+/** FIPS 180-4. Only for Node before 20.16, which has no way to reach its own without an import. */
+function sha256(bytes) {
+  const primes = [];
+  for (let n = 2; primes.length < 64; n++) if (primes.every((prime) => n % prime)) primes.push(n);
+  const fraction = (root) => ((root % 1) * 2 ** 32) | 0;
+  const constants = primes.map((prime) => fraction(Math.cbrt(prime)));
+  const turn = (word, bits) => (word >>> bits) | (word << (32 - bits));
+
+  const padded = new Uint8Array(Math.ceil((bytes.length + 9) / 64) * 64);
+  const view = new DataView(padded.buffer);
+  padded.set(bytes);
+  padded[bytes.length] = 0x80;
+  view.setBigUint64(padded.length - 8, BigInt(bytes.length) * 8n);
+
+  let state = primes.slice(0, 8).map((prime) => fraction(Math.sqrt(prime)));
+  const words = new Int32Array(64);
+  for (let start = 0; start < padded.length; start += 64) {
+    let [a, b, c, d, e, f, g, h] = state;
+    for (let at = 0; at < 64; at++) {
+      if (at < 16) words[at] = view.getInt32(start + 4 * at);
+      else {
+        const [x, y] = [words[at - 15], words[at - 2]];
+        const mixed = (turn(x, 7) ^ turn(x, 18) ^ (x >>> 3)) + (turn(y, 17) ^ turn(y, 19) ^ (y >>> 10));
+        words[at] = words[at - 16] + words[at - 7] + mixed;
+      }
+      const first = h + (turn(e, 6) ^ turn(e, 11) ^ turn(e, 25)) + ((e & f) ^ (~e & g)) + constants[at] + words[at];
+      const second = (turn(a, 2) ^ turn(a, 13) ^ turn(a, 22)) + ((a & b) ^ (a & c) ^ (b & c));
+      [a, b, c, d, e, f, g, h] = [(first + second) | 0, a, b, c, (d + first) | 0, e, f, g];
+    }
+    state = [a, b, c, d, e, f, g, h].map((word, at) => (state[at] + word) | 0);
+  }
+  return Uint8Array.from({ length: 32 }, (_, at) => state[at >> 2] >>> (24 - 8 * (at % 4)));
+}
+
+function utf8(text) {
+  return new TextEncoder().encode(text);
+}
+
+function toHex(bytes) {
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
 function isPlain(value) {

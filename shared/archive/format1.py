@@ -10,6 +10,7 @@ def interface_of(record: dict[str, Any], settings: dict[str, Any]) -> dict[str, 
     interface: dict[str, Any] = dict(rows)[record["mode"]]
     interface["explains"] &= "model.safetensors" in record["files"]
     interface["insight_methods"] = ["integrated_gradients"] * interface["explains"]
+    interface["signature"] = settings.get("signature", "hmac-sha256")
     if interface["takes_inputs"]:  # the classifiers
         spec = record["models"]["."]
         is_independent = spec["multi_label"] or len(spec["labels"]) == 1

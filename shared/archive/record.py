@@ -39,6 +39,8 @@ class Interface(Labelling):
     example: Any
     """A request that it answers."""
     signs: bool
+    """Whether it does so unasked, and so cannot start without a key."""
+    signature: str = "hmac-sha256"
     explains: bool
     insight_methods: list[str] = field(default_factory=list)
     takes_plain_text: bool

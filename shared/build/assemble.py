@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from threading import Thread
 
-from .. import dynabench
+from .. import dynabench, ed25519
 from ..archive.record import ARCHIVE_FORMAT, Record, digest_of, hash_files
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import BuildError, ConfigError, RoundserveError
@@ -17,6 +17,7 @@ from ..files import read_json_object
 from ..pipelines import mode_named
 from ..project.lock import Lock, Pin
 from ..project.project import RoundFolder
+from ..project.secrets import ensure_private_key
 from ..terminal import working
 from .inputs import decisive, round_code
 from .interface import interface_of
@@ -68,6 +69,11 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
     except ConfigError as error:
         raise ConfigError(f"{round.directory / CONFIG_FILE}: {error}") from None
     kind, sources = handler_kind(round), hash_files(contents)
+    if kind == "hand-written" and config.signature == ed25519.SCHEME:
+        raise ConfigError(
+            f"{round.name} has a hand-written handler, whose replies nothing would sign with {ed25519.SCHEME}; "
+            "have it extend RoundHandler, or leave 'signature' out"
+        )
 
     from .builder import Builder  # loads torch
 
@@ -86,7 +92,7 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
         )
         lock.save(contents)
         add_runtime(contents, kind)
-        Record(
+        record = Record(
             format=ARCHIVE_FORMAT,
             task=round.task,
             round_id=round.number,
@@ -98,8 +104,10 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
             libraries=lock.libraries,
             built_from=builder.stamps,
             files=hash_files(contents, known=hashes),
-        ).save(contents)
+        )
+        record.save(contents)
         pack(contents, archive)
+    ensure_private_key(record)  # whoever builds it may open it before it is installed
 
 
 def _main() -> None:

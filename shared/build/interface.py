@@ -6,13 +6,17 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from .. import dynabench
 from ..archive.record import MAIN_PART, Interface
 from ..config import CONFIG_FILE, RoundConfig
 from ..models.insights.attribution import GRADIENTS, METHODS
 from ..models.spec import PYTORCH_FILES, ModelSpec
 from ..pipelines import mode_named
+from ..pipelines.shapes import Receipt
 from ..service.apis import APIS
 from ..service.apis.tei import AUTO_TRUNCATE
+
+_ASKS = {"receipt": {"type": "boolean", "default": False, "description": "Signs a reply that is otherwise unsigned."}}
 
 
 def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
@@ -24,20 +28,51 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
     shapes[""] = {"request": mode.request, "reply": mode.reply} | ({"insight": mode.insight} if explains else {})
     apis = {path: api.translators[config.mode] for path, api in APIS.items() if config.mode in api.translators}
     shapes |= {path: {"request": api.request, "reply": api.reply} for path, api in apis.items()}
+    schemas = {path: {role: _schema_of(kind) for role, kind in kinds.items()} for path, kinds in shapes.items()}
+    if config.signature != dynabench.SCHEME:
+        schemas[""] = {role: (_asking if role == "request" else _or_signed)(each) for role, each in schemas[""].items()}
     return Interface(
         **vars(pipeline.labelling(config.read_mode_keys(pipeline.settings_type), models[MAIN_PART])),
         example=pipeline.example,
         signs=pipeline.signs,
+        signature=config.signature,
         explains=explains,
         insight_methods=[each for each in METHODS if explains and (has_gradients or each != GRADIENTS)],
         takes_plain_text=pipeline.takes_plain_text,
         takes_inputs=pipeline.takes_inputs,
         variables=[*mode.variables, *[AUTO_TRUNCATE] * ("info" in apis)],
-        schemas={
-            path: {role: _inlined(TypeAdapter(kind).json_schema()) for role, kind in kinds.items()}
-            for path, kinds in shapes.items()
-        },
+        schemas=schemas,
     )
+
+
+def _schema_of(kind: Any) -> dict[str, Any]:
+    return dict(_inlined(TypeAdapter(kind).json_schema()))
+
+
+def _asking(request: dict[str, Any]) -> dict[str, Any]:
+    """Every object may ask for a receipt. The service gives it, so no mode's shapes say so."""
+    if "anyOf" in request:
+        return request | {"anyOf": list(map(_asking, request["anyOf"]))}
+    return request | {"properties": request["properties"] | _ASKS} if "properties" in request else request
+
+
+def _or_signed(reply: dict[str, Any]) -> dict[str, Any]:
+    """Beside each shape that is not signed, the one that it has with a receipt."""
+    choices, receipt = reply.get("anyOf", [reply]), _schema_of(Receipt)
+    objects = [each for each in choices if "properties" in each and "signed" not in each["properties"]]
+    if lists := [each for each in choices if each.get("type") == "array"]:
+        objects.append({"type": "object", "properties": {"results": _any_of(lists)}, "required": ["results"]})
+    signed = [
+        each
+        | {"properties": each["properties"] | receipt["properties"]}
+        | {"required": [*each.get("required", ()), *receipt["required"]]}
+        for each in objects
+    ]
+    return _any_of(choices + signed)
+
+
+def _any_of(choices: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"anyOf": choices} if len(choices) > 1 else choices[0]
 
 
 def _inlined(schema: Any, definitions: Mapping[str, Any] | None = None) -> Any:

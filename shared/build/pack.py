@@ -17,7 +17,9 @@ from ..models.engines import ENGINES
 from ..project.project import PACKAGE
 from ..project.properties import write_model_config
 
-PACKED = "__init__ archive config dynabench errors fields files hosts keys models pipelines schema service signing"
+PACKED = (
+    "__init__ archive config dynabench ed25519 errors fields files hosts keys models pipelines schema service signing"
+)
 """The modules and rooms of every archive. The import contracts hold that they need no other."""
 _FOR_OWN_CODE = "client local verification"
 """The rest of the public names, which a round's own handler may import."""

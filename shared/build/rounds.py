@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from ..archive.record import Record
 from ..errors import BuildError, DownloadError
 from ..project.project import Project, RoundFolder
 from ..project.properties import write_store_properties
-from ..project.secrets import ensure_secret
+from ..project.secrets import ensure_private_key, ensure_secret
 from ..terminal import say
 from .candidate import candidate
 
@@ -39,3 +40,4 @@ def build(round: RoundFolder, **options: bool) -> None:
     """Bring the round's archive up to date, under `candidate.Options`. If this fails, nothing has changed."""
     with candidate(round, **options) as found:
         found.install()
+    ensure_private_key(Record.load(round.archive))

@@ -12,8 +12,9 @@ from typing import Any
 from ..archive.record import HandlerKind
 from ..archive.unpacking import scratch_directory, unpack
 from ..errors import BuildError
-from ..keys import secrets_path
+from ..keys import key_files
 from ..project.project import RoundFolder
+from ..project.secrets import ensure_private_key
 from ..terminal import printable, say
 from .inputs import round_code
 from .pack import copy_files, runtime_files
@@ -66,7 +67,7 @@ def _is_plain(tree: ast.Module) -> bool:
 def ask_handler(archive: Path, bodies: Sequence[Any]) -> list[tuple[int, bytes]]:
     """The status and reply that the archive's own handler gives each body, with no server."""
     with scratch_directory() as scratch:
-        unpack(archive, Path(scratch))
+        ensure_private_key(unpack(archive, Path(scratch)))
         return [(status, reply.encode()) for status, reply in _run(Path(scratch), "ask", bodies)]
 
 
@@ -77,7 +78,7 @@ def _run(directory: Path, action: str, given: Any) -> Any:
         done = subprocess.run(
             [sys.executable, "-P", _SCRIPT, action, result],
             cwd=directory,
-            env=environment | {"ROUNDSERVE_SECRETS_FILE": str(secrets_path())},
+            env=environment | key_files(),
             input=json.dumps(given).encode(),
             capture_output=True,
             timeout=_SECONDS,

@@ -14,6 +14,7 @@ from pathlib import Path
 from ..errors import ConfigError
 from ..export.container import export_container
 from ..export.folder import PLATFORMS, export
+from ..export.requirements import key_of
 from ..project.project import Project
 from ..terminal import say
 
@@ -49,8 +50,8 @@ def run(arguments: Namespace) -> None:
         say(f"The image has TorchServe, Java and torch for {', '.join(own_code)}. Its token changes at each start.")
     elif platform == "container":
         say("Clients need a token: make one with `roundserve tokens add NAME` before you start the container.")
-    elif records[0].interface.signs:
-        say("This round signs its replies: set ROUNDSERVE_SECRET in the environment that it runs in.")
+    elif key := key_of(records[0]):
+        say(f"This round signs its replies: set {key.variable} in the environment that it runs in.")
     elif platform == "huggingface" and records[0].mode == "embedding" and not arguments.bare_embeddings:
         say("For InferenceClient's feature_extraction, pass truncate=True there, or export with --bare-embeddings.")
     print(out)

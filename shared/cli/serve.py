@@ -17,9 +17,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..archive.record import Record
+from ..keys import Key, kind_for
 from ..models.cpus import has_bf16
 from ..project.project import Project
-from ..project.secrets import ensure_secret
+from ..project.secrets import ensure_private_key, ensure_secret
 from ..project.store import Home, Store, StoredRound
 from ..project.tokens import remark_on_tokens
 from ..server.backends import BACKENDS, open_backend
@@ -85,7 +86,9 @@ def _rounds(home: Home, arguments: Namespace) -> list[StoredRound]:
         built = build_selection(home, arguments.rounds, everything=arguments.all, locked=arguments.locked)
         return [StoredRound.of(each.archive) for each in home.in_load_order(built)]
     rounds = home.select(arguments.rounds, everything=arguments.all)
-    if any(Record.load(each.archive).interface.signs for each in rounds):
-        with suppress(OSError, RuntimeError):  # with nowhere to write one, the round says how to give it a secret
-            ensure_secret()
+    for record in (Record.load(each.archive) for each in rounds):
+        with suppress(OSError, RuntimeError):  # with nowhere to write one, the round says how to give it a key
+            ensure_private_key(record)
+            if record.interface.signs and kind_for(record.interface.signature) is Key:
+                ensure_secret()
     return rounds

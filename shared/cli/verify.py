@@ -1,12 +1,14 @@
 """Check that replies came from the task and round that you expect, for their requests.
 
-The secret is looked up as the server does: ROUNDSERVE_SECRET_<TASK>_R<N>, ROUNDSERVE_SECRET, then
-the secrets file. The exit status is 0 only if every reply verifies.
+With --jwks, only its public keys count. Otherwise keys are looked up as the server does:
+ROUNDSERVE_SECRET_<TASK>_R<N>, ROUNDSERVE_SECRET, then the secrets file, and likewise private keys.
+The exit status is 0 only if every reply verifies.
 
 Examples:
   roundserve verify sentiment/r1 --request request.json --reply reply.json
   roundserve verify sentiment --request request.json --max-age 300 --expect uid=a-17 < reply.json
   roundserve verify hs sentiment/r1 --rows examples.jsonl
+  roundserve verify hs --rows examples.jsonl --jwks jwks.json --recompute --store archives
 """
 
 import json
@@ -17,12 +19,16 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..ed25519 import from_jwks
 from ..errors import ConfigError, VerificationError
-from ..files import RepeatedKey, without_repeats
+from ..files import RepeatedKey, read_json_object, without_repeats
 from ..keys import Keyring
 from ..verification import verify, verify_dynabench
+
+if TYPE_CHECKING:
+    from ..build.recompute import Recomputer
 
 _DYNABENCH_MODES = ("sequence_classification", "nli", "question_answering")
 
@@ -47,6 +53,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--task-id", type=int, metavar="N", help="the task id that you expect")
     parser.add_argument("--model", metavar="DIGEST", help="the digest that you expect, as `roundserve list` shows it")
+    parser.add_argument("--jwks", type=Path, metavar="FILE", help="the public keys, from `roundserve keys public`")
+    again = parser.add_argument_group("to check the answer too")
+    again.add_argument("--recompute", action="store_true", help="run the request on the archive that the reply names")
+    again.add_argument("--store", type=Path, metavar="DIR", help="look for that archive here, not in this project")
+    again.add_argument(
+        "--tolerance", type=float, metavar="X", help="how far a number may be off (default: 0.001 in fp32, else 0.1)"
+    )
     parser.add_argument(
         "--dynabench",
         choices=_DYNABENCH_MODES,
@@ -56,6 +69,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    _check_flags(arguments)
+    checker = _Checker(arguments)
+    if arguments.rows is not None:
+        _verify_rows(arguments.rows, checker)
+    else:
+        request = _request(_read(arguments.request), plain=arguments.plain)
+        print(f"Verified: {checker.check(request, _parse(_read(arguments.reply), 'the reply'))}")
+    if checker.recomputer:
+        print(checker.recomputer.summary())
+
+
+def _check_flags(arguments: Namespace) -> None:
     if len(dict(arguments.expect)) < len(arguments.expect):
         raise ConfigError("--expect names a field twice, and a field has one value; keep one")
     if arguments.rows is not None and (arguments.reply != "-" or arguments.plain):
@@ -67,17 +92,43 @@ def run(arguments: Namespace) -> None:
             raise ConfigError("--dynabench needs one TASK/rN and --task-id, because its signature names neither")
         if arguments.expect or arguments.model or arguments.max_age is not None:
             raise ConfigError("that scheme signs no time, digest or extra field; drop --max-age, --model and --expect")
-    if arguments.rows is not None:
-        _verify_rows(arguments)
-        return
-    request = _request(_read(arguments.request), plain=arguments.plain)
-    print(f"Verified: {_verify(request, _parse(_read(arguments.reply), 'the reply'), arguments)}")
+        if arguments.jwks or arguments.recompute:
+            raise ConfigError("that scheme has no public key and signs no digest; drop --jwks and --recompute")
+    if not arguments.recompute and (arguments.store or arguments.tolerance is not None):
+        raise ConfigError("--store and --tolerance go with --recompute")
+    if not 0 <= (arguments.tolerance or 0) < 1:
+        raise ConfigError("--tolerance must be at least 0, and below 1")
 
 
-def _verify_rows(arguments: Namespace) -> None:
+class _Checker:
+    def __init__(self, arguments: Namespace) -> None:
+        self._arguments = arguments
+        self._jwks = read_json_object(arguments.jwks) if arguments.jwks else None
+        if self._jwks is not None:
+            from_jwks(self._jwks)
+        self.recomputer = _recomputer(arguments) if arguments.recompute else None
+
+    def check(self, request: Any, reply: Any) -> str:
+        """Returns the round and key that signed."""
+        origin = _verify(request, reply, self._arguments, self._jwks)
+        if self.recomputer:  # only now, so that a forged reply picks no archive to run
+            self.recomputer.check(request, reply)
+        return origin
+
+
+def _recomputer(arguments: Namespace) -> "Recomputer":
+    try:
+        from ..build.recompute import Recomputer
+        from ._arguments import home_of
+    except ModuleNotFoundError as error:  # as in a backend's light install
+        raise ConfigError(f"--recompute runs the model, and {error.name} is not installed; pip install .") from None
+    return Recomputer(home_of(arguments).archives, arguments.tolerance)
+
+
+def _verify_rows(name: str, checker: _Checker) -> None:
     verified: Counter[str] = Counter()
     failed = 0
-    with nullcontext(sys.stdin.buffer) if arguments.rows == "-" else Path(arguments.rows).open("rb") as lines:
+    with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as lines:
         for number, line in enumerate(lines, 1):
             if not line.strip():
                 continue
@@ -85,7 +136,7 @@ def _verify_rows(arguments: Namespace) -> None:
                 row = _parse(line, "the row")
                 if not isinstance(row, dict) or not row.keys() >= {"request", "reply"}:
                     raise VerificationError('the row must be an object with "request" and "reply"')
-                verified[_verify(row["request"], row["reply"], arguments)] += 1
+                verified[checker.check(row["request"], row["reply"])] += 1
             except VerificationError as error:
                 failed += 1
                 print(f"Line {number}: {error}")
@@ -97,8 +148,7 @@ def _verify_rows(arguments: Namespace) -> None:
         raise VerificationError("there are no rows to verify")
 
 
-def _verify(request: Any, reply: Any, arguments: Namespace) -> str:
-    """Returns the round and key that signed."""
+def _verify(request: Any, reply: Any, arguments: Namespace, jwks: Mapping[str, Any] | None) -> str:
     task, round_id = _expected_round(reply, arguments.rounds)
     if arguments.dynabench:
         assert round_id is not None
@@ -107,7 +157,7 @@ def _verify(request: Any, reply: Any, arguments: Namespace) -> str:
         verify_dynabench(request, reply, task_id=arguments.task_id, round_id=round_id, mode=mode, secret=secrets)
         return f"{task}/r{round_id}, by the dynabench-sha1 scheme"
     checks = {"max_age": arguments.max_age, "task_id": arguments.task_id, "model": arguments.model}
-    verify(request, reply, task=task, round_id=round_id, expect=dict(arguments.expect), **checks)
+    verify(request, reply, task=task, round_id=round_id, expect=dict(arguments.expect), jwks=jwks, **checks)
     return f"{task}/r{reply['round_id']}, key {reply['key_id']}"
 
 

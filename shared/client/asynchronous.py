@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import ServerError
-from .calls import ANSWER, PREDICT, RERANK, TAG, Caller, Fields, Items, Method, Result, all_answered, of_one_item
-from .replies import Refused
-from .results import Answer, Prediction, Ranking, Tagged
+from .calls import ANSWER, PREDICT, RERANK, TAG, Call, Caller, Fields, Items, Method, Result, all_answered, with_receipt
+from .results import Answer, Exchange, Prediction, Ranking, Tagged
 
 if TYPE_CHECKING:
     from .async_connections import AsyncConnections
@@ -43,6 +42,10 @@ class AsyncClient(Caller):
     async def tag_many(self, texts: Items, /, **fields: Any) -> list[Tagged]:
         return await self._many(TAG, texts, fields)
 
+    async def verified(self, body: Fields) -> Exchange:
+        request = with_receipt(body)
+        return self._exchange(request, await self.unverified(request))
+
     async def unverified(self, body: Any) -> Any:
         connections = self._connections()
         async with connections.places:  # held through the pauses, or others would press on a busy server instead
@@ -72,21 +75,20 @@ class AsyncClient(Caller):
             object.__setattr__(self, "_opened", opened)
         return opened
 
+    async def _make(self, call: Call[Result]) -> Call[Result]:
+        with call:
+            call.take(await self.unverified(call.request))
+        return call
+
     async def _one(self, method: Method[Result], text: str, fields: Fields) -> Result:
-        request = method.request(text, fields)
-        return self._verified(method, request, await self.unverified(request))
+        return (await self._make(self._call(method, method.request(text, fields)))).result()
 
     async def _many(self, method: Method[Result], items: Items, fields: Fields) -> list[Result]:
-        async def outcome(request: Fields) -> Result | Refused:
-            try:
-                return self._verified(method, request, await self.unverified(request))
-            except Refused as refusal:
-                return of_one_item(refusal)
-
-        requests = method.requests(items, fields)
+        calls = [self._call(method, each) for each in method.requests(items, fields)]
         try:
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(outcome(each)) for each in requests]
+                for each in calls:
+                    group.create_task(self._make(each))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        return all_answered([each.result() for each in tasks])
+        return all_answered(calls)

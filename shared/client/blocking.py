@@ -8,16 +8,15 @@ from functools import cached_property
 from typing import Any, Self
 
 from ..errors import ServerError
-from .calls import ANSWER, PREDICT, RERANK, TAG, Caller, Fields, Items, Method, Result, all_answered, of_one_item
+from .calls import ANSWER, PREDICT, RERANK, TAG, Call, Caller, Fields, Items, Method, Result, all_answered, with_receipt
 from .connections import Connections
-from .replies import Refused
-from .results import Answer, Prediction, Ranking, Tagged
+from .results import Answer, Exchange, Prediction, Ranking, Tagged
 
 
 class Client(Caller):
     """One task of a server. Without `round_id` it calls the current round, and accepts any.
 
-    Without `secret`, secrets are looked up as the server does. `model` is the digest to insist on.
+    Without `secret` or `jwks`, keys are looked up as the server does. `model` is the digest to insist on.
     A ``_many`` method sends a signed request for each item, `concurrency` at a time, and keeps their order.
     """
 
@@ -48,8 +47,13 @@ class Client(Caller):
     def tag_many(self, texts: Items, /, **fields: Any) -> list[Tagged]:
         return self._many(TAG, texts, fields)
 
+    def verified(self, body: Fields) -> Exchange:
+        """Any request, with a receipt: for insights, bulk requests, embeddings and links."""
+        request = with_receipt(body)
+        return self._exchange(request, self.unverified(request))
+
     def unverified(self, body: Any) -> Any:
-        """The parsed reply, for what no server signs: insights, bulk requests, embeddings and links."""
+        """The parsed reply, where no proof is needed."""
         content, attempts = json.dumps(body).encode(), self._attempts()
         while True:
             try:
@@ -71,16 +75,15 @@ class Client(Caller):
     def _connections(self) -> Connections:
         return Connections(self._route, self.timeout)
 
+    def _make(self, call: Call[Result]) -> Call[Result]:
+        with call:
+            call.take(self.unverified(call.request))
+        return call
+
     def _one(self, method: Method[Result], text: str, fields: Fields) -> Result:
-        request = method.request(text, fields)
-        return self._verified(method, request, self.unverified(request))
+        return self._make(self._call(method, method.request(text, fields))).result()
 
     def _many(self, method: Method[Result], items: Items, fields: Fields) -> list[Result]:
-        def outcome(request: Fields) -> Result | Refused:
-            try:
-                return self._verified(method, request, self.unverified(request))
-            except Refused as refusal:
-                return of_one_item(refusal)
-
+        calls = [self._call(method, each) for each in method.requests(items, fields)]
         with ThreadPoolExecutor(self.concurrency) as threads:
-            return all_answered(list(threads.map(outcome, method.requests(items, fields))))
+            return all_answered(threads.map(self._make, calls))

@@ -3,14 +3,16 @@
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields as fields_of
+from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 from urllib.parse import quote
 
+from ..ed25519 import from_jwks
 from ..errors import ConfigError
 from ..verification import check_options, verify
 from .connections import base_url
 from .replies import PartlyRefused, Refused
-from .results import Answer, Prediction, Ranking, Tagged, Verified
+from .results import Answer, Exchange, Prediction, Ranking, Tagged, Verified
 from .retries import Attempts
 
 Result = TypeVar("Result", bound=Verified)
@@ -51,6 +53,12 @@ def _with_nonce(fields: Fields) -> dict[str, Any]:
     return {"nonce": secrets.token_hex(16), **fields}
 
 
+def with_receipt(body: object) -> dict[str, Any]:
+    if not isinstance(body, Mapping):
+        raise ConfigError(f"`verified` takes a dict of the request's fields, not {type(body).__name__}")
+    return _with_nonce({**body, "receipt": True})
+
+
 def _prediction(reply: Fields, proof: dict[str, Any]) -> Prediction:
     return Prediction(reply["label"], dict(zip(reply["labels"], reply["prob"], strict=True)), **proof)
 
@@ -65,6 +73,35 @@ RERANK = Method("rerank", "query", "results", lambda reply, proof: Ranking(reply
 TAG = Method("tag", "text", "entities", lambda reply, proof: Tagged(reply["entities"], **proof))
 
 
+class Call(Generic[Result]):
+    """One request. Entered while its reply is awaited, it keeps a refusal that spares the rest of a batch.
+
+    Any other, such as of the token, is raised and ends the batch.
+    """
+
+    outcome: Result | Refused
+
+    def __init__(self, request: Fields, read: Callable[[Fields, Any], Result]) -> None:
+        self.request, self._read = request, read
+
+    def take(self, reply: Any) -> None:
+        self.outcome = self._read(self.request, reply)
+
+    def result(self) -> Result:
+        if isinstance(self.outcome, Refused):
+            raise self.outcome
+        return self.outcome
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        if isinstance(error, Refused) and error.status in _OF_ONE_ITEM:
+            self.outcome = error
+            return True
+        return False
+
+
 @dataclass(frozen=True)
 class Caller:
     url: str
@@ -73,6 +110,7 @@ class Caller:
     _: KW_ONLY
     token: str | None = field(default=None, repr=False)
     secret: str | Sequence[str] | None = field(default=None, repr=False)
+    jwks: Mapping[str, Any] | None = field(default=None, repr=False, hash=False)
     model: str | None = None
     timeout: float = 60
     retries: int = 5
@@ -82,6 +120,8 @@ class Caller:
         for name, least in (("retries", 0), ("concurrency", 1)):
             if not isinstance(value := getattr(self, name), int) or value < least:
                 raise ConfigError(f"`{name}` must be a whole number from {least} up, not {value!r}")
+        if self.jwks is not None:
+            from_jwks(self.jwks)  # before any request is sent
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy, or a pickle, leaves the connections behind."""
@@ -100,8 +140,17 @@ class Caller:
     def _attempts(self) -> Attempts:
         return Attempts(self._name, self.retries, self.timeout)
 
+    def _exchange(self, request: Fields, reply: Any) -> Exchange:
+        verify(
+            request, reply, task=self.task, round_id=self.round_id, secret=self.secret, jwks=self.jwks, model=self.model
+        )
+        return Exchange(request, reply)
+
+    def _call(self, method: Method[Result], request: Fields) -> Call[Result]:
+        return Call(request, partial(self._verified, method))
+
     def _verified(self, method: Method[Result], request: Fields, reply: Any) -> Result:
-        verify(request, reply, task=self.task, round_id=self.round_id, secret=self.secret, model=self.model)
+        self._exchange(request, reply)
         if method.reply_field not in reply:
             raise ConfigError(
                 f"{self.task} is another kind of task: `predict` classifies, `answer` answers questions, "
@@ -112,14 +161,8 @@ class Caller:
         return method.read(reply, proof)
 
 
-def of_one_item(refusal: Refused) -> Refused:
-    """A refusal that spares the rest of a batch. Any other, such as of the token, is raised and ends it."""
-    if refusal.status not in _OF_ONE_ITEM:
-        raise refusal
-    return refusal
-
-
-def all_answered(outcomes: Sequence[Result | Refused]) -> list[Result]:
+def all_answered(calls: Iterable[Call[Result]]) -> list[Result]:
+    outcomes = [each.outcome for each in calls]
     if refused := [(index, each) for index, each in enumerate(outcomes) if isinstance(each, Refused)]:
         index, first = refused[0]
         message = f"{len(refused)} of {len(outcomes)} items failed, the first at index {index}: {first}"

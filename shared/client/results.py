@@ -5,6 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
+@dataclass(frozen=True)
+class Exchange:
+    """A request as it was sent, and the reply whose receipt covers it."""
+
+    request: Mapping[str, Any] = field(repr=False)
+    reply: Mapping[str, Any] = field(repr=False)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Verified:
     """Keep `request` and `reply` to prove the result later."""

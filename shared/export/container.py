@@ -11,6 +11,7 @@ from pathlib import Path
 from ..archive.record import RECORD_FILE, Record, digest_of, hash_files
 from ..build.rounds import build_selection
 from ..errors import ArchiveError, ConfigError
+from ..keys import Key, PrivateKey
 from ..project.project import PACKAGE, Project, RoundFolder
 from ..project.properties import STORE_DEFAULTS, read_properties
 from . import requirements
@@ -48,7 +49,8 @@ def export_container(project: Project, names: Sequence[str], out: Path, *, insig
 
         name = "-".join(dict.fromkeys(["roundserve", *(each.task for each in rounds)]))
         name = name.replace("_", "-")[:63].rstrip("-")  # a DNS label
-        signs = backend == "torchserve" or any(each.interface.signs for each in records)
+        keys = {*map(requirements.key_of, records), Key if backend == "torchserve" else None}
+        mounted = {"secrets": Key in keys, "private_keys": PrivateKey in keys, "tokens": backend == "fastapi"}
         values = {
             "rounds": ", ".join(each.name for each in rounds),
             "name": name,
@@ -57,7 +59,7 @@ def export_container(project: Project, names: Sequence[str], out: Path, *, insig
             "python": f"{sys.version_info.major}.{sys.version_info.minor}",
             "user": 10001,
             "secrets": "/run/secrets/roundserve",
-            "mounted": ["secrets"] * signs + ["tokens"] * (backend == "fastapi"),
+            "mounted": [name for name, is_needed in mounted.items() if is_needed],
             **_mebibytes(rounds, records, backend, insights="captum" in libraries),
         }
         for file in _FILES:

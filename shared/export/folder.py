@@ -71,7 +71,7 @@ def export(
         _unpack(round.archive, out, keep_weights=insights)
         (out / "requirements.txt").write_text("\n".join(lines) + "\n")
         values: dict[str, object] = {"round": round.name, "python": ".".join(map(str, _LAMBDA_PYTHON))}
-        values |= {"signs": record.interface.signs, "bare_embeddings": bare_embeddings}
+        values |= {"key": requirements.key_of(record), "bare_embeddings": bare_embeddings}
         size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file()) / 2**20
         values["memory"], values["timeout"] = lambda_sizes(size, has_torch="torch" in libraries)
         for name, template in platform.templates.items():

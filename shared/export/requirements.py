@@ -1,4 +1,4 @@
-"""What an exported round needs: libraries, at the versions that are installed here, and weights."""
+"""What an exported round needs: libraries, at the versions that are installed here, weights and a key."""
 
 import re
 from collections.abc import Iterable
@@ -9,8 +9,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from .. import ed25519
 from ..archive.record import Record
 from ..errors import BuildError
+from ..keys import Key, kind_for
 from ..models.engines import libraries_of
 from ..models.insights.attribution import GRADIENTS
 from ..models.model import INSIGHT_LIBRARIES
@@ -32,7 +34,14 @@ def libraries(record: Record, *, insights: bool) -> set[str]:
     """What the round's code imports."""
     of_engines = [name for spec in record.models.values() for name in libraries_of(spec)]
     of_engines += ["onnxruntime"] * (PROJECTION_FILE in record.files)
-    return {*_ALWAYS, *of_engines, *(INSIGHT_LIBRARIES if insights else ())}
+    to_sign = ["cryptography"] * (record.interface.signature == ed25519.SCHEME)
+    return {*_ALWAYS, *of_engines, *to_sign, *(INSIGHT_LIBRARIES if insights else ())}
+
+
+def key_of(record: Record) -> type[Key] | None:
+    """The kind that its deployment is set up for. A round that names Ed25519 is meant to give receipts."""
+    kind = kind_for(record.interface.signature)
+    return kind if record.interface.signs or kind is not Key else None
 
 
 def takes_gradients(record: Record) -> bool:

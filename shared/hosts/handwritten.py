@@ -10,7 +10,7 @@ from typing import Any
 
 from ..archive.protocol import CONTENT_TYPE, ROUND_HEADER
 from ..archive.record import Record
-from ..errors import ConfigError
+from ..errors import ConfigError, InvalidField
 from ..service import wire
 from ..service.service import as_request_error
 from .torchserve import handler_initialize
@@ -33,8 +33,11 @@ class HandwrittenHandler:
             context.set_response_header(0, "ts_stream_next", "false")
         try:
             body = wire.decode(read_request(row, context, 0), self._limits, takes_plain_text=True)
+            asks = isinstance(body, dict) and body.get("receipt") is True
             context.set_response_content_type(0, CONTENT_TYPE)
             (reply,) = self._handle([{"body": body}], context)
+            if asks and isinstance(reply, dict | list) and "signed" not in reply:
+                raise InvalidField(f'{self._name} has a hand-written handler, which gives no "receipt"; leave it out')
             return [reply if isinstance(reply, bytes | str) else wire.encode(reply)]
         except Exception as error:
             return [write_response(wire.error_response(as_request_error(error)), context, 0)]

@@ -19,7 +19,7 @@ from ..models.tokenizer import Pieces
 from ..models.tokens import Floats, Tokens
 
 Reply: TypeAlias = Any
-"""A JSON value. One that is not signed may hold numpy arrays."""
+"""A JSON value. Unless its job is `signed`, it may hold numpy arrays."""
 
 _CHARACTERS_AT_ONCE = 200_000
 
@@ -31,7 +31,9 @@ class Job:
     inputs: list[Tokens]
     """What the model reads. Its size decides whether the job runs in the background."""
     signed: bool = False
+    """Whether its prediction is signed unasked. The service signs any other reply if the request has "receipt"."""
     insight: bool = False
+    """The service sets it."""
     predicted: list[str] = field(default_factory=list)
     """The labels that `predict` gave, for the metrics."""
 

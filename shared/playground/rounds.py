@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from .. import dynabench
+from .. import dynabench, ed25519
 from ..archive.record import Interface, Labelling, Record
 from ..client import message_of
 from ..errors import ArchiveError, ConfigError, ServerError, VerificationError
-from ..keys import Keyring
+from ..keys import Keyring, PrivateKey, jwks_of
 from ..pipelines import mode_named
 from ..project.address import Address
 from ..project.store import Home, Round
@@ -60,9 +60,9 @@ def _interface(round: Round) -> tuple[Labelling, bool]:
 
 
 def check_signature(round: Round, request: Any, reply: Any) -> dict[str, Any] | None:
-    """None for a mode that signs nothing. The scheme is the round's own: a reply cannot choose a weaker one."""
+    """None where no signature is due. The scheme is the round's own: a reply cannot choose a weaker one."""
     config = round.config()
-    if not _interface(round)[1]:
+    if not (_interface(round)[1] or (isinstance(request, dict) and request.get("receipt") is True)):
         return None
     try:
         if config.signature == dynabench.SCHEME:
@@ -70,7 +70,10 @@ def check_signature(round: Round, request: Any, reply: Any) -> dict[str, Any] | 
             ids = {"task_id": config.my_task_id, "round_id": round.number}
             verify_dynabench(request, reply, mode=config.mode, secret=secret, **ids)
             return {"verified": True, "detail": f"Signed by {round.name} with the weak {dynabench.SCHEME} scheme"}
-        verify(request, reply, task=round.task, round_id=round.number, task_id=config.my_task_id)
+        jwks = None
+        if config.signature == ed25519.SCHEME:
+            jwks = jwks_of(Keyring(round.task, round.number, PrivateKey).keys())
+        verify(request, reply, task=round.task, round_id=round.number, task_id=config.my_task_id, jwks=jwks)
     except (VerificationError, ConfigError) as error:
         return {"verified": False, "detail": str(error)}
     return {"verified": True, "detail": f"Signed by {round.name} with key {reply['key_id']}"}

@@ -1,4 +1,4 @@
-"""The command line's care of the secrets file. Servers only ever read it."""
+"""The command line's care of the files of secrets and of private keys. Servers only ever read them."""
 
 import os
 import time
@@ -9,40 +9,59 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ..archive.record import Record
 from ..errors import ConfigError
-from ..keys import Key, read_keys, secrets_path, write_keys
+from ..keys import KINDS, Key, Keyring, PrivateKey, read_keys, write_keys
 from ..terminal import say
 
 
-def ensure_secret() -> None:
-    """Make the secrets file, with a random key, unless there is a secret for every round already."""
-    if os.environ.get("ROUNDSERVE_SECRET") or secrets_path().exists():
+def ensure_secret(kind: type[Key] = Key) -> None:
+    """Make the file of this kind, with a random key, unless there is one for every round already."""
+    if os.environ.get(kind.variable) or kind.path().exists():
         return
-    with locked(secrets_path()) as path:
+    with locked(kind.path()) as path:
         if not path.exists():
-            write_keys(path, [Key.generate()])
+            write_keys(path, [kind.generate()])
             say(f"Made a signing key in {path}")
 
 
-def rotate_key() -> Key:
+def ensure_private_key(record: Record) -> None:
+    """If the round signs with one, and has none."""
+    if record.interface.signature == PrivateKey.scheme and not Keyring(record.task, record.round_id, PrivateKey).exists:
+        ensure_secret(PrivateKey)
+
+
+def kinds_on_file() -> list[type[Key]]:
+    return [kind for kind in KINDS if kind.path().exists()]
+
+
+def rotate_key(kind: type[Key] = Key) -> Key:
     """Add a key, which signs from now on."""
-    key = Key.generate()
-    with locked(secrets_path()) as path:
-        write_keys(path, [*(read_keys(path) if path.exists() else []), key])
+    key = kind.generate()
+    with locked(kind.path()) as path:
+        write_keys(path, [*(read_keys(path, kind) if path.exists() else []), key])
     return key
 
 
 def retire_key(key_id: str) -> None:
-    """Stop accepting a key. It stays in the file, so that a verifier can say why it refuses a reply."""
-    with locked(secrets_path()) as path:
-        keys = read_keys(path)
-        if key_id not in (ids := [key.id for key in keys]):
-            # What was typed is not repeated: it may be the secret itself.
-            raise ConfigError(f"{path} has no key with that id; it has {', '.join(ids)}")
+    """Stop accepting a key. It stays in its file, so that a verifier can say why it refuses a reply."""
+    kind = _kind_with(key_id)
+    with locked(kind.path()) as path:
+        keys = read_keys(path, kind)
         if not any(key.retired_at is None and key.id != key_id for key in keys):
             raise ConfigError(f"without {key_id} no key could sign; run `roundserve keys rotate` first")
         now = int(time.time())
         write_keys(path, [replace(key, retired_at=key.retired_at or now) if key.id == key_id else key for key in keys])
+
+
+def _kind_with(key_id: str) -> type[Key]:
+    searched = []
+    for kind in kinds_on_file():
+        if key_id in (ids := [key.id for key in read_keys(kind.path(), kind)]):
+            return kind
+        searched.append(f"{kind.path()} has {', '.join(ids)}")
+    # What was typed is not repeated: it may be the secret itself.
+    raise ConfigError("; ".join(["there is no key with that id", *searched]))
 
 
 @contextmanager

@@ -27,12 +27,14 @@ from ..pipelines.base import Job, Reply, Round
 from . import metrics, wire
 from .apis import APIS, Translated, as_response
 from .queues import BackgroundQueue
-from .receipts import Signer, check_signable
+from .receipts import Signer, asks_for_receipt, check_signable, refuse_receipt
 
 _QUICK_REQUESTS_AT_ONCE = 16
 """Of the largest that count as quick. More go to the background, which bounds the time of one `submit`."""
 _QUICK_BYTES = 2**16
 """Signing takes time for every field of a body, read by the model or not."""
+_QUICK_RECEIPT_INPUTS = 4
+"""And for every number of a reply, of which an embedding has hundreds however short its text is."""
 _READ_AT_ONCE_BYTES = 2**13
 """A larger body takes longer to tokenize than a small request does to answer, so another thread reads it."""
 _MOST_READ_ASIDE = 4
@@ -56,6 +58,8 @@ class _Accepted:
     route: Route
     job: Job
     since: float
+    receipt: bool
+    """Whether the client asked to have a reply signed that otherwise is not."""
 
 
 class Service:
@@ -78,7 +82,9 @@ class Service:
         self.config = RoundConfig.load(directory / CONFIG_FILE)
         self._round = round = Round(directory, self.config, record, Hardware(threads_per_worker(workers), device))
         pipeline_type = mode_named(self.config.mode).pipeline
-        self._signer = Signer(round) if pipeline_type.signs else None
+        self._signer = Signer(round)
+        if pipeline_type.signs:
+            self._signer.require_key()  # without one, fail the load and not the first request
         self.pipeline = pipeline_type(round)
         self.headers = {ROUND_HEADER: record.name}
         for model in round.opened:
@@ -104,6 +110,7 @@ class Service:
                 raise InvalidField(f"/{route.path} has no insights; ask at the round's own URL")
             return APIS[route.path].translators[self.record.mode].translate(body, self.pipeline)
         job: Job = self.pipeline.parse(body, insight)
+        job.signed, job.insight = job.signed and not insight, insight
         return job
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
@@ -153,7 +160,8 @@ class Service:
 
     def _is_quick(self, accepted: _Accepted, request: Request) -> bool:
         is_small = accepted.job.size <= self.config.limits.quick_tokens and len(request.body) <= _QUICK_BYTES
-        return is_small and not accepted.job.insight
+        is_slow_to_sign = accepted.receipt and len(accepted.job.inputs) > _QUICK_RECEIPT_INPUTS
+        return is_small and not (accepted.job.insight or is_slow_to_sign)
 
     def _read_aside(self, request: Request) -> Pending | None:
         """None if it is to be read at once. A round's own `preprocess` may count on one request at a time."""
@@ -185,12 +193,17 @@ class Service:
             api, limits = APIS.get(request.route.path), self.config.limits
             takes_text = self.pipeline.takes_plain_text and (api is None or api.takes_plain_text)
             body = {} if api and api.method == "GET" else wire.decode(request, limits, takes_plain_text=takes_text)
+            if api:
+                refuse_receipt(body, request.route.path)
             job = self._steps.parse(body, request.route)
-            if job.signed:
+            # Beside a reply that is signed anyway, the field is the client's own, as any unknown one is.
+            if receipt := not job.signed and asks_for_receipt(body):
+                self._signer.check_offered()
+            if job.signed or receipt:
                 check_signable(body)
         except Exception as error:
             return self._refuse(error, request.route)
-        return _Accepted(body, request.route, job, since)
+        return _Accepted(body, request.route, job, since, receipt)
 
     def _defer(self, accepted: _Accepted, pending: Pending) -> None:
         queue = self._insights if accepted.job.insight else self._bulk
@@ -226,8 +239,10 @@ class Service:
         return self.headers | {TRUNCATED_HEADER: str(count)} if (count := job.truncated) else self.headers
 
     def _seal(self, accepted: _Accepted, reply: Reply) -> bytes:
-        if self._signer and accepted.job.signed:
+        if accepted.job.signed:
             reply = self._signer.sign(accepted.body, reply)
+        elif accepted.receipt:
+            reply = self._signer.sign_any(accepted.body, reply)
         return wire.encode(reply)
 
     def _refuse(self, error: Exception, route: Route) -> Response:

@@ -1,4 +1,4 @@
-"""Worked examples of both schemes, and the JavaScript verifier under Node."""
+"""Worked examples of each scheme, and the JavaScript verifier under Node."""
 
 import json
 import os
@@ -8,32 +8,35 @@ from pathlib import Path
 
 import pytest
 
-from shared.keys import Key
-from shared.signing import signature_of
+from shared.keys import Key, PrivateKey
+from shared.signing import message_of
 from tests.support.projects import CHECKOUT
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_bytes())
-SECRET = VECTORS["secret"]
+SECRET, PRIVATE_KEY, JWKS = VECTORS["secret"], PrivateKey(VECTORS["private_key"]), VECTORS["jwks"]
 REQUEST, REPLY = (VECTORS["hmac-sha256"][1][name] for name in ("request", "reply"))
 
 # Each case is parsed, written and parsed again, as when a browser passes it on to a backend.
-_DRIVER = """
-import { readFileSync } from "node:fs";
-const { verify, VerificationError } = await import(process.argv[1]);
-const cases = JSON.parse(JSON.stringify(JSON.parse(readFileSync(0, "utf8"))));
-console.log(JSON.stringify(cases.map(([request, reply, options]) => {
-  try {
-    return verify(request, reply, options) === reply ? null : "returned something else";
-  } catch (error) {
-    return `${error instanceof VerificationError ? "refused" : error.name}: ${error.message}`;
+VERDICTS = """async ([url, name, text]) => {
+  const { [name]: verify, VerificationError } = await import(url);
+  const verdicts = [];
+  for (const [request, reply, options] of JSON.parse(JSON.stringify(JSON.parse(text)))) {
+    try {
+      const given = verify(request, reply, options);
+      verdicts.push((name === "verify" ? given : await given) === reply ? null : "returned something else");
+    } catch (error) {
+      verdicts.push(`${error instanceof VerificationError ? "refused" : error.name}: ${error.message}`);
+    }
   }
-})));
-"""
+  return verdicts;
+}"""
 
 
-def signed(request, secret=SECRET, **changes):
-    reply = {**REPLY, "key_id": Key(secret).id, **changes}
-    return {**reply, "signed": signature_of(request, reply, secret)}
+def signed(request, key=SECRET, **changes):
+    """`key` is a secret, or a key of either kind."""
+    key = Key(key) if isinstance(key, str) else key
+    reply = {**REPLY, "key_id": key.id, **changes}
+    return {**reply, "signed": key.sign(message_of(request, reply))}
 
 
 def node(script, value=None, cwd=None):
@@ -46,11 +49,17 @@ def node(script, value=None, cwd=None):
     return done.stdout
 
 
-def verify_in_node(cases):
-    """For each (request, reply, Python's options): None if it verifies, else the error."""
+def for_javascript(cases):
+    """Each (request, reply, Python's options), with JavaScript's names for those."""
     names = {"round_id": "roundId", "task_id": "taskId", "max_age": "maxAge"}
-    renamed = [
+    return [
         (request, reply, {names.get(name, name): value for name, value in options.items()})
         for request, reply, options in cases
     ]
-    return json.loads(node(_DRIVER, renamed))
+
+
+def verify_in_node(cases, function="verify", before=""):
+    """For each (request, reply, Python's options): None if it verifies, else the error."""
+    script = f"""import {{ readFileSync }} from "node:fs"; {before}
+        console.log(JSON.stringify(await ({VERDICTS})([process.argv[1], "{function}", readFileSync(0, "utf8")])));"""
+    return json.loads(node(script, for_javascript(cases)))

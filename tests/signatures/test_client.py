@@ -14,7 +14,7 @@ from shared.client import AsyncClient, Client, PartlyRefused, Refused, base_url,
 from shared.errors import ConfigError, ServerError, VerificationError
 from tests.support.manual import blocks
 
-from .cases import SECRET, signed
+from .cases import JWKS, PRIVATE_KEY, SECRET, signed
 from .scripted import scripted
 
 METHODS = [name for name in vars(Client) if not name.startswith("_") and name != "close"]
@@ -308,3 +308,25 @@ def test_the_manuals_examples(server, monkeypatch, capsys):
     assert capsys.readouterr().out == "positive 1.0 4\n"
     assert [type(each).__name__ for each in names["results"]] == ["Prediction", "Prediction", "Refused"]
     assert asyncio.run(names["labels"](["a", "b"])) == ["positive"] * 2
+
+
+def test_with_a_jwks_only_its_keys_count(server, connect):
+    client = connect(secret=None, jwks=JWKS)
+    with pytest.raises(VerificationError, match="unknown key"):
+        client.predict("Nice")
+    server.script = lambda request: (200, signed(request, PRIVATE_KEY))
+    assert [each.label for each in client.predict_many(["Nice", "Dull"])] == ["nothate"] * 2
+    with pytest.raises(ConfigError, match="keys public"):
+        connect(jwks="jwks.json")
+
+
+def test_any_request_can_be_verified(server, connect):
+    found = connect().verified({"inputs": ["Nice"]})
+    assert found.request == {"inputs": ["Nice"], "receipt": True, "nonce": found.request["nonce"]}
+    assert found.reply == signed(found.request)
+    for reply in (found.reply, [[{"label": "hate", "score": 1}]]):  # a replay, and an older archive's reply
+        server.faults.append((200, reply))
+        with pytest.raises(VerificationError):
+            connect().verified({"inputs": ["Nice"]})
+    with pytest.raises(ConfigError, match="takes a dict"):
+        connect().verified(["Nice"])

@@ -11,7 +11,7 @@ import rfc8785
 from shared.cli._main import main
 from tests.support.projects import CHECKOUT
 
-from .cases import REPLY, REQUEST, SECRET, VECTORS, signed
+from .cases import JWKS, PRIVATE_KEY, REPLY, REQUEST, SECRET, VECTORS, signed
 
 FILES = ["--request", "request", "--reply", "reply"]
 
@@ -109,6 +109,19 @@ def test_verifying_needs_only_rfc8785(verify, tmp_path):
     assert "No module named 'torch'" in python("-c", "import torch").stderr
     assert python("-c", "from shared import verify; from shared.client import Client").stderr == ""
     assert python("-m", "shared", "verify", "hs/r4", *FILES).stdout.startswith("Verified")
+    Path("jwks").write_text(json.dumps(JWKS))
+    verify("hs", *FILES, reply=signed(REQUEST, PRIVATE_KEY))
+    assert "pip install cryptography" in python("-m", "shared", "verify", "hs", *FILES, "--jwks", "jwks").stderr
+
+
+def test_with_a_jwks_only_its_keys_count(verify):
+    words, reply = ["hs/r4", *FILES, "--jwks", "jwks"], signed(REQUEST, PRIVATE_KEY)
+    Path("jwks").write_text(json.dumps(JWKS), encoding="utf-8-sig")
+    assert verify(*words, reply=reply) == (0, f"Verified: hs/r4, key {PRIVATE_KEY.id}\n")
+    assert "does not match" in verify(*words, reply=reply | {"label": "hate"})[1]
+    assert "unknown key" in verify(*words, reply=REPLY)[1]
+    Path("jwks").write_text("{}")
+    assert "keys public" in verify(*words, reply=REPLY)[1]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +131,8 @@ def test_verifying_needs_only_rfc8785(verify, tmp_path):
         (["--rows", "request", "--reply", "reply"], "go with --request"),
         (["--request", "-"], "cannot be both"),
         (["--rows", ""], "Is a directory"),
+        ([*FILES, "--store", "."], "go with --recompute"),
+        ([*FILES, "--recompute", "--tolerance", "nan"], "at least 0"),
     ],
 )
 def test_no_flag_is_dropped_in_silence(verify, words, cause):

@@ -10,11 +10,11 @@ import pytest
 from shared import VerificationError, verify
 from shared.cli._main import main
 from shared.errors import ConfigError
-from shared.keys import Key, Keyring, read_keys, secrets_path, write_keys
+from shared.keys import Key, Keyring, PrivateKey, public_keys, read_keys, secrets_path, write_keys
 from shared.project.secrets import ensure_secret, rotate_key
 from tests.support.servers import environment
 
-from .cases import REPLY, REQUEST, SECRET, node, signed
+from .cases import JWKS, PRIVATE_KEY, REPLY, REQUEST, SECRET, node, signed
 
 
 @pytest.fixture(autouse=True)
@@ -145,3 +145,87 @@ def test_javascript_does_not_quote_a_faulty_secrets_file():
     script = """const { liveSecrets } = await import(process.argv[1]);
         try { liveSecrets('{"keys": [{"secret": hush}]}') } catch (error) { console.log(error.message) }"""
     assert node(script) == "the secrets file is not valid JSON\n"
+
+
+@pytest.fixture
+def keys(capsys):
+    """Returns the standard output and error of `roundserve keys WORDS`."""
+
+    def run(*words, status=0):
+        capsys.readouterr()
+        assert main(["keys", *words]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_a_private_key_signs_then_verifies_then_is_refused(path, keys):
+    write_keys(path, [Key(SECRET)])
+    assert "rotate --signature ed25519" in keys("public", status=1).err
+    secrets, keyring = path.read_bytes(), Keyring("hs", 4, PrivateKey)
+    shown = [keys("rotate", "--signature", "ed25519")]
+    old = keyring.signing_key()
+    assert "keys rotate` first" in keys("retire", old.id, status=1).err
+    shown.append(keys("rotate", "--signature", "ed25519"))
+    new = keyring.signing_key()
+    both = json.loads(keys("public").out)
+    assert [each["kid"] for each in both["keys"]] == [old.id, new.id]
+    assert all(verify(REQUEST, signed(REQUEST, key), task="hs", round_id=4, jwks=both) for key in (old, new))
+
+    shown += [keys("retire", old.id), keys("public")]
+    left = json.loads(shown[-1].out)
+    assert left == {"keys": both["keys"][1:]}
+    for cause, options in (("unknown key", {"jwks": left}), ("retired", {})):
+        assert verify(REQUEST, signed(REQUEST, new), task="hs", round_id=4, **options)
+        with pytest.raises(VerificationError, match=cause):
+            verify(REQUEST, signed(REQUEST, old), task="hs", round_id=4, **options)
+    assert [line.split()[2] for line in keys("list").out.splitlines()] == ["signs", "retired", "signs"]
+    assert not any(key.secret in str(shown) for key in (old, new))
+    assert (path.read_bytes(), PrivateKey.path().stat().st_mode & 0o777) == (secrets, 0o600)
+
+
+def test_a_plain_rotation_renews_each_kind_that_is_in_use(path, keys):
+    keys("rotate")
+    assert not PrivateKey.path().exists()
+    keys("rotate", "--signature", "ed25519")
+    keys("rotate")
+    assert [len(read_keys(kind.path(), kind)) for kind in (Key, PrivateKey)] == [2, 2]
+
+
+def test_a_copy_of_the_secrets_file_has_private_keys_of_its_own(path, keys, monkeypatch):
+    write_keys(path, [Key(SECRET)])
+    first = rotate_key(PrivateKey)
+    write_keys(copy := path.with_name("copy.json"), [Key(SECRET)])
+    monkeypatch.setenv("ROUNDSERVE_SECRETS_FILE", str(copy))
+    keys("rotate")
+    assert rotate_key(PrivateKey).secret != first.secret
+    assert read_keys(path.with_name("private_keys.json"), PrivateKey) == [first]
+
+
+def test_neither_kind_of_file_passes_for_the_other(path, keys, monkeypatch):
+    write_keys(path, [Key("ab" * 32)])
+    monkeypatch.setenv("ROUNDSERVE_PRIVATE_KEYS_FILE", str(path))
+    assert '"private_keys"' in keys("rotate", "--signature", "ed25519", status=1).err
+    assert read_keys(path) == [Key("ab" * 32)]
+
+
+def test_the_jwks_has_the_keys_that_rounds_would_sign_with(keys, monkeypatch):
+    monkeypatch.setenv("ROUNDSERVE_SECRET", "ab" * 32)
+    assert public_keys() == {"keys": []}
+    on_file = rotate_key(PrivateKey)
+    monkeypatch.setenv("ROUNDSERVE_PRIVATE_KEY_HS_R4", PRIVATE_KEY.secret.upper() + "\n")
+    assert [each["kid"] for each in public_keys()["keys"]] == [PRIVATE_KEY.id, on_file.id]
+    monkeypatch.setenv("ROUNDSERVE_PRIVATE_KEY", PRIVATE_KEY.secret)
+    assert public_keys() == JWKS
+    monkeypatch.setenv("ROUNDSERVE_PRIVATE_KEY", "hunter2")
+    message = keys("public", status=1).err
+    assert "ROUNDSERVE_PRIVATE_KEY must be 64 hex digits" in message and "hunter2" not in message
+
+
+@pytest.mark.parametrize(("format", "secret", "cause"), [(1, "hunter2", "private_keys"), (2, "ab" * 32, "pgrade")])
+def test_a_faulty_file_of_private_keys_is_neither_shown_nor_overwritten(path, keys, format, secret, cause):
+    path.parent.mkdir()
+    PrivateKey.path().write_text(text := json.dumps({"format": format, "private_keys": [{"secret": secret}]}))
+    message = keys("rotate", status=1).err
+    assert cause in message and secret not in message
+    assert PrivateKey.path().read_text() == text

@@ -1,7 +1,6 @@
 """Python and JavaScript accept and refuse the same replies."""
 
 import json
-import time
 from datetime import timedelta
 from decimal import Decimal
 
@@ -11,78 +10,17 @@ from hypothesis import assume, given, settings, strategies as st
 
 from shared import VerificationError, generate_response_signature, verify, verify_dynabench
 from shared.errors import ConfigError
-from shared.keys import Key
-from shared.signing import canonical
+from shared.keys import Key, jwks_of
+from shared.signing import canonical, message_of
 
-from .cases import REPLY, REQUEST, SECRET, VECTORS, node, signed, verify_in_node
+from .cases import JWKS, PRIVATE_KEY, REPLY, REQUEST, SECRET, VECTORS, node, signed, verify_in_node
+from .tampering import BY_ED25519, BY_HMAC, JWK, ROUND, check_verdicts, without
 
 EXPECTED = {"task": "hs", "round_id": 4, "secret": SECRET}
-NOW = int(time.time())
-
-
-def without(values, name):
-    return {key: value for key, value in values.items() if key != name}
-
-
-def case(cause, request=REQUEST, reply=REPLY, **options):
-    return cause, (request, reply, EXPECTED | options)
-
-
-ACCEPTED = {
-    "keys in another order": case(None, dict(reversed(REQUEST.items())), dict(reversed(REPLY.items()))),
-    "numbers written otherwise": case(None, reply=REPLY | {"prob": [1, 0.0000001], "round_id": 4.0}),
-    "any round": case(None, round_id=None),
-    "an older secret": case(None, secret=["newer", SECRET]),
-    "plain text": case(None, "tea time", signed("tea time")),
-    "a field named __proto__": case(None, {"__proto__": {"a": 1}}, signed({"__proto__": {"a": 1}})),
-    "every check": case(
-        None,
-        reply=signed(REQUEST, issued_at=NOW),
-        max_age=3600,
-        expect={"uid": "a-17"},
-        task_id=5,
-        model="0123456789ab",
-    ),
-}
-REFUSED = {
-    "text changed": case("does not match", REQUEST | {"hypothesis": "Nice"}),
-    "text normalised": case("does not match", REQUEST | {"hypothesis": REQUEST["hypothesis"].replace("è", "e\u0300")}),
-    "text moved between fields": case("does not match", {"a": "x", "b": "yz"}, signed({"a": "xy", "b": "z"})),
-    "request field added": case("does not match", REQUEST | {"admin": True}),
-    "request field removed": case("does not match", without(REQUEST, "uid")),
-    "label changed": case("does not match", reply=REPLY | {"label": "hate"}),
-    "labels swapped": case("does not match", reply=REPLY | {"labels": ["hate", "nothate"]}),
-    "probability nudged": case("does not match", reply=REPLY | {"prob": [1.0, 1.0000000000000001e-07]}),
-    "false for zero": case("does not match", reply=REPLY | {"truncated": 0}),
-    "reply field added": case("does not match", reply=REPLY | {"bonus": 1}),
-    "reply field removed": case("does not match", reply=without(REPLY, "truncated")),
-    "date refreshed": case("does not match", reply=REPLY | {"issued_at": REPLY["issued_at"] + 1}),
-    "round relabelled": case("does not match", reply=REPLY | {"round_id": 2}, round_id=2),
-    "task relabelled": case("does not match", reply=REPLY | {"task": "nli"}, task="nli"),
-    "model relabelled": case("does not match", reply=REPLY | {"model": "f" * 16}),
-    "forged under our key id": case("does not match", reply=signed(REQUEST, "guess", key_id=REPLY["key_id"])),
-    "another secret": case("unknown key", reply=signed(REQUEST, "guess")),
-    "signature removed": case("not signed", reply=without(REPLY, "signed")),
-    "signature null": case("not signed", reply=REPLY | {"signed": None}),
-    "signature empty": case("64 hex digits", reply=REPLY | {"signed": ""}),
-    "signature cut": case("64 hex digits", reply=REPLY | {"signed": REPLY["signed"][:-1]}),
-    "signature not ASCII": case("64 hex digits", reply=REPLY | {"signed": "é" * 64}),
-    "signature in capitals": case("", reply=REPLY | {"signed": REPLY["signed"].upper()}),
-    "the weaker scheme": case("another scheme", reply=REPLY | {"signed": VECTORS["dynabench-sha1"][0]["signed"]}),
-    "round as text": case("not signed", reply=REPLY | {"round_id": "4"}),
-    "a bulk reply": case("not a JSON object", reply=[[{"label": "hate", "score": 1}]]),
-    "a lone surrogate": case("no server signs", {"text": "\ud83c"}, signed({"text": "\ufffd"})),
-    "from another round": case("from hs/r4, not hs/r2", round_id=2),
-    "from another task": case("from hs/r4, not nli", task="nli", round_id=None),
-    "another task id": case("task id 5, not 6", task_id=6),
-    "another model": case("from model 0123", model="f" * 12),
-    "too old": case("past the limit of 60", reply=signed(REQUEST, issued_at=NOW - 90), max_age=60),
-    "a limit of zero": case("past the limit of 0", reply=signed(REQUEST, issued_at=NOW - 1), max_age=0),
-    "from the future": case("ahead", reply=signed(REQUEST, issued_at=NOW + 86400), max_age=60),
-    "another user": case('"uid" is not the expected', expect={"uid": "b-2"}),
-    "an unbound request": case('lacks the expected field "nonce"', expect={"nonce": None}),
-    "true for one": case("not the expected", {"uid": True}, signed({"uid": True}), expect={"uid": 1}),
-    "plain text has no fields": case("lacks the expected", "uid", signed("uid"), expect={"uid": "uid"}),
+CASES = {
+    f"{scheme}: {name}": case
+    for scheme, cases in (("hmac", BY_HMAC), ("ed25519", BY_ED25519))
+    for name, case in cases.items()
 }
 
 
@@ -120,26 +58,73 @@ def test_a_question_that_an_older_archive_signed_stripped_still_verifies():
     assert verify_dynabench(vector | {"hypothesis": vector["hypothesis"] + " "}, vector, **options) is vector
 
 
-@pytest.mark.parametrize("name", ACCEPTED)
+@pytest.mark.parametrize("vector", VECTORS["ed25519"])
+def test_the_worked_ed25519_examples(vector):
+    """The openssl command signed them, with the key of RFC 8037's appendix A."""
+    request, reply = vector["request"], vector["reply"]
+    assert JWK["x"] == "11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"
+    assert (jwks_of([PRIVATE_KEY]), PRIVATE_KEY.id) == (JWKS, reply["key_id"])
+    assert message_of(request, reply).decode() == vector["message"]
+    assert PRIVATE_KEY.sign(vector["message"].encode()) == reply["signed"]
+    assert verify(request, reply, task=reply["task"], round_id=reply["round_id"], jwks=JWKS) is reply
+
+
+@pytest.mark.parametrize("name", [name for name, (cause, _) in CASES.items() if cause is None])
 def test_accepted(name):
-    _, (request, reply, options) = ACCEPTED[name]
+    _, (request, reply, options) = CASES[name]
     assert verify(request, reply, **options) is reply
 
 
-@pytest.mark.parametrize("name", REFUSED)
+@pytest.mark.parametrize("name", [name for name, (cause, _) in CASES.items() if cause is not None])
 def test_refused(name):
-    cause, (request, reply, options) = REFUSED[name]
+    cause, (request, reply, options) = CASES[name]
     with pytest.raises(VerificationError) as refusal:
         verify(request, reply, **options)
     assert cause in str(refusal.value)
     assert SECRET not in str(refusal.value)
 
 
-def test_javascript_gives_the_same_verdicts():
-    cases = ACCEPTED | REFUSED
-    verdicts = verify_in_node([arguments for _, arguments in cases.values()])
-    for (name, (cause, _)), verdict in zip(cases.items(), verdicts, strict=True):
-        assert verdict is None if cause is None else verdict.startswith("refused") and cause in verdict, name
+@pytest.mark.parametrize("function", ["verify", "verifyAsync"])
+def test_javascript_gives_the_same_verdicts(function):
+    check_verdicts(CASES, verify_in_node([arguments for _, arguments in CASES.values()], function))
+
+
+def test_an_older_node_still_verifies_hmacs_at_once():
+    """With secrets and messages of every length around SHA-256's blocks."""
+    cases = dict(BY_HMAC)
+    for length in range(1, 140):
+        text = "é" * (length // 2) + "a" * (length % 2)
+        cases[length] = None, (text, signed(text, text), ROUND | {"secret": text})
+    by_public_key = (REQUEST, signed(REQUEST, PRIVATE_KEY), ROUND | {"jwks": JWKS})
+    asked = [*(arguments for _, arguments in cases.values()), by_public_key]
+    *verdicts, last = verify_in_node(asked, before="delete process.getBuiltinModule;")
+    check_verdicts(cases, verdicts)
+    assert "needs verifyAsync" in last
+
+
+def test_a_faulty_jwks_is_an_error_that_names_its_fault():
+    faulty = [
+        ("parsed", json.dumps(JWKS)),
+        ("parsed", JWK),
+        ("parsed", {"keys": [JWK["x"]]}),
+        ("no Ed25519 key", {"keys": []}),
+        ("no Ed25519 key", {"keys": [JWK | {"crv": "X25519"}, JWK | {"use": "enc"}, JWK | {"kty": "oct"}]}),
+        ("private key", {"keys": [JWK | {"d": "hunter2"}]}),
+        ('needs a "kid"', {"keys": [without(JWK, "kid")]}),
+        ("32 bytes", {"keys": [JWK | {"x": JWK["x"][1:]}]}),
+    ]
+    cases = [(REQUEST, signed(REQUEST, PRIVATE_KEY), ROUND | {"jwks": jwks}) for _, jwks in faulty]
+    for (cause, _), (request, reply, options), verdict in zip(faulty, cases, verify_in_node(cases), strict=True):
+        with pytest.raises(ConfigError, match=cause):
+            verify(request, reply, **options)
+        assert verdict.startswith("TypeError") and cause in verdict
+
+
+def test_a_jwks_shuts_out_the_secrets_of_this_machine(monkeypatch):
+    monkeypatch.setenv("ROUNDSERVE_SECRET", SECRET)
+    assert verify(REQUEST, REPLY, **ROUND) is REPLY
+    with pytest.raises(VerificationError, match="unknown key"):
+        verify(REQUEST, REPLY, **ROUND, jwks=JWKS)
 
 
 @pytest.mark.parametrize("options", [{"secret": ""}, {"secret": []}, {"model": ""}])
@@ -199,10 +184,10 @@ def differ(first, second):
 
 
 @SEEDED
-@given(REQUESTS, st.data())
-def test_any_change_fails(request, data):
-    parts = [dict(request), signed(request)]
-    verify(*parts, **EXPECTED)
+@given(REQUESTS, st.sampled_from([SECRET, PRIVATE_KEY]), st.data())
+def test_any_change_fails(request, key, data):
+    parts = [dict(request), signed(request, key)]
+    verify(*parts, **EXPECTED, jwks=JWKS)
     part = parts[data.draw(st.integers(0, 1))]
     before = dict(part)
     name = data.draw(st.sampled_from([*part, "added"]))
@@ -212,7 +197,7 @@ def test_any_change_fails(request, data):
         part.pop(name, None)
     assume(differ(before, part))
     with pytest.raises(VerificationError):
-        verify(*parts, **EXPECTED)
+        verify(*parts, **EXPECTED, jwks=JWKS)
 
 
 def test_python_and_javascript_agree_on_any_request():
@@ -224,7 +209,7 @@ def test_python_and_javascript_agree_on_any_request():
         requests.append(request)
 
     collect()
-    cases = [(request, signed(request), EXPECTED) for request in requests]
+    cases = [(each, signed(each, key), EXPECTED | {"jwks": JWKS}) for each in requests for key in (SECRET, PRIVATE_KEY)]
     assert verify_in_node(cases) == [None] * len(cases)
     changed = [({"was": request}, reply, options) for request, reply, options in cases]
     assert all("does not match" in verdict for verdict in verify_in_node(changed))

@@ -74,7 +74,7 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
             self.settings.allow_no_answer,
         )
         job = QuestionJob(inputs=inputs, texts=texts, accepted=accepted, longest=longest, may_abstain=may_abstain)
-        job.signed, job.insight = not insight, insight
+        job.signed = True
         if insight:
             job.options = InsightOptions.read(body, self.model, self.config)
             job.explain_end = fields.flag(body, "compute_end_importances")

@@ -94,7 +94,7 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
         documents = fields.texts(listed, "documents", self.limits.texts, self.limits.characters)
         activation = "none" if fields.flag(body, "raw_scores") else self._saved.activation
         job = self.ranking(query, documents, activation, fields.count(body, "top_n"))
-        job.signed, job.insight = not insight, insight
+        job.signed = True
         if insight:
             job.options = InsightOptions.read(body, self.model, self.config)
             job.target = fields.index(body, "target", len(documents), "a document's index")

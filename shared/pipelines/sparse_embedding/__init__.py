@@ -18,11 +18,8 @@ class Parameters(shapes.Shape):
 
 
 class Sentences(Parameters):
-    """With "receipt", the reply is signed."""
-
     sentences: str | list[str]
     return_tokens: bool = False
-    receipt: bool = False
 
 
 class Bulk(shapes.Shape):
@@ -41,9 +38,6 @@ class Embeddings(shapes.Shape):
     truncated: list[bool]
 
 
-class SignedEmbeddings(shapes.Receipt, Embeddings): ...
-
-
 def _show(reply: Mapping[str, Any]) -> list[str]:
     lines = []
     for terms in reply.get("sparse_embeddings", ()):
@@ -56,7 +50,7 @@ def _show(reply: Mapping[str, Any]) -> list[str]:
 MODE = Mode(
     pipeline=SparseEmbedding,
     request=Sentences | Bulk | str,
-    reply=SignedEmbeddings | Embeddings | list[list[Term]],
+    reply=Embeddings | list[list[Term]],
     scorer=scorer_for,
     text_columns=(*PAIRS, *SINGLES),
     label_columns=("similarity",),

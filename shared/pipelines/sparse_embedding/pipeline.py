@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import fields
-from ...errors import InvalidField, TooLarge
+from ...errors import TooLarge
 from ...models.engines.batching import plan
 from ...models.projection import Projection
 from ...models.spec import Head
@@ -44,7 +44,7 @@ class SparseJob(Job):
 
 class SparseEmbedding(Pipeline[Settings, SparseJob]):
     settings_type = Settings
-    signs = takes_inputs = True
+    takes_inputs = True
     example: ClassVar[Mapping[str, Any]] = {"sentences": ["It is a good day"]}
 
     @classmethod
@@ -75,10 +75,7 @@ class SparseEmbedding(Pipeline[Settings, SparseJob]):
         most_terms = fields.count(options, "max_active_dims") or self.settings.max_active_dims or splade.max_active_dims
         prompt = self.prompt_in(options)
         texts = [prompt + text for text in fields.texts(body[name], name, self.limits.texts, self.limits.characters)]
-        if is_bulk and fields.flag(body, "receipt"):
-            raise InvalidField('for a receipt, send "sentences" in place of "inputs"')
         return SparseJob(
-            signed=fields.flag(body, "receipt"),
             names_terms=fields.flag(body, "return_tokens"),
             inputs=self.tokenize(self.model, [[text] for text in texts]),
             most_terms=most_terms,

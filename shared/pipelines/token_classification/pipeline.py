@@ -82,7 +82,7 @@ class TokenClassification(Pipeline[Settings, TaggingJob]):
         fields.check_fields(body, [name])
         text = fields.text(data[name], name, self.limits.characters)
         job = self._job([text], fields.parameters(data, ()))
-        job.field_name, job.signed, job.insight = name, not insight, insight
+        job.field_name, job.signed = name, True
         if insight:
             if not job.passages[0][0].words:
                 raise InvalidField(f"{fields.quoted(name)} has only characters that the model drops; send some text")

@@ -110,7 +110,7 @@ class ZeroShot(Pipeline[Settings, ZeroShotJob]):
         fields.check_fields(body, [name])
         fields.parameters(data, ())
         job = self._job([fields.text(data[name], name, self.limits.characters)], data)
-        job.field_name, job.signed, job.insight = name, not insight, insight
+        job.field_name, job.signed = name, True
         if insight:
             job.options = InsightOptions.read(data, self.model, self.config)
             if data.get("target") is not None:

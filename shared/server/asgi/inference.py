@@ -16,11 +16,13 @@ from starlette.requests import ClientDisconnect
 from ... import __version__
 from ...archive import protocol
 from ...archive.protocol import CONTENT_TYPE, Route
-from ...errors import NotFound, Overloaded, RequestError
+from ...errors import ConfigError, NotFound, Overloaded, RequestError
 from ...fields import quoted
+from ...keys import public_keys
 from ...project.tokens import Gate
 from ...service.apis import APIS, openai, path_in, perspective
 from ...service.metrics import REQUESTS
+from ...service.service import as_request_error
 from ...web.app import check_token, new_app, read_body, refuse
 from . import openapi, relik
 from .catalog import Catalog, ServedRound
@@ -51,6 +53,7 @@ class Inference:
         app.add_route(relik.PATH, self.link_entities, ["GET", "POST"])
         app.get("/ping")(self.ping)
         app.get("/ready")(self.ready)
+        app.get("/.well-known/jwks.json")(self.jwks)
         openapi.add_pages(app, self._catalog)
         return app
 
@@ -79,6 +82,7 @@ class Inference:
         call = await self._read(request, Route())
         served = relik.linker(self._catalog)
         call = relik.with_query(call, request.scope["query_string"], served.config.limits)
+        relik.check_unsigned(call)
         response = await self._answer(request, served, call)
         if response.status_code != 200 or not relik.wants_exact_replies():
             return response
@@ -97,6 +101,15 @@ class Inference:
         if not any(self._catalog):
             raise Overloaded("no round is served")
         return {"status": "Ready"}
+
+    def jwks(self, response: Response) -> dict[str, list[dict[str, str]]]:
+        """The public keys that verify Ed25519 receipts. Needs no token."""
+        # Any page may read them, and a cache must ask again, or it would keep a key that has been retired.
+        response.headers.update({"Access-Control-Allow-Origin": "*", "Cache-Control": "no-cache"})
+        try:
+            return public_keys()
+        except ConfigError as error:
+            raise as_request_error(error) from None
 
     async def _read(self, request: Request, route: Route) -> protocol.Request:
         if route.path == perspective.PATH:

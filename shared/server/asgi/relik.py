@@ -1,5 +1,6 @@
 """What ReLiK's clients expect of ``/api/relik``: options in the query, one model for the route, and its own reply."""
 
+import codecs
 import json
 import math
 import os
@@ -15,6 +16,7 @@ from ...config import Limits
 from ...errors import BadRequest, ConfigError, InvalidField, NotFound
 from ...fields import quoted
 from ...service import wire
+from ...service.receipts import refuse_receipt
 from .catalog import Catalog, ServedRound
 
 PATH = "/api/relik"
@@ -71,6 +73,12 @@ def with_query(request: Request, query: bytes, limits: Limits) -> Request:
             raise InvalidField(f"{quoted(name)} is given twice; send it once")
         values[name] = texts if name == "text" else _typed(texts[0])
     return replace(request, body=json.dumps(values).encode(), content_type=CONTENT_TYPE)
+
+
+def check_unsigned(request: Request) -> None:
+    """The round may get another body than the client sent, and the client another reply than the round gave."""
+    with suppress(orjson.JSONDecodeError):  # plain text, or a body whose fault the round names
+        refuse_receipt(orjson.loads(request.body.removeprefix(codecs.BOM_UTF8)), PATH.removeprefix("/"))
 
 
 def wants_exact_replies() -> bool:

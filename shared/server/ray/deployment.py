@@ -22,7 +22,7 @@ from ray.serve.schema import ApplicationStatus, ApplicationStatusOverview
 from ...archive.protocol import Request, Response
 from ...archive.unpacking import scratch_directory
 from ...errors import ConfigError, Overloaded, ServerError
-from ...keys import Key, Keyring
+from ...keys import Key, Keyring, kind_for
 from ...models.cpus import threads_per_worker
 from ...project.properties import listeners
 from ...service.service import PRELOAD, as_request_error
@@ -90,7 +90,7 @@ class _Deployment(ServedRound):
         self._round = f"{cluster.prefix}-{self.task}-{self.version}"
         self._name = f"{self._round}.{len(cluster.names)}" if self._round in cluster.names else self._round
         cluster.names.add(self._name)
-        self._keyring = Keyring(self.task, self.record.round_id) if self.record.interface.signs else None
+        self._keyring = Keyring(self.task, self.record.round_id, kind_for(self.record.interface.signature))
         self._handle: DeploymentHandle[Any] | None = None
 
     async def _start(self, workers: int) -> None:
@@ -138,7 +138,13 @@ class _Deployment(ServedRound):
         raise Overloaded(f"no replica of {self.record.name} answered; try again shortly")
 
     def _key(self) -> Key | None:
-        return self._keyring.signing_key() if self._keyring else None
+        """A round that signs only when asked can do without."""
+        try:
+            return self._keyring.signing_key()
+        except ConfigError:
+            if self.record.interface.signs:
+                raise
+            return None
 
     async def _control(self, call: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._cluster.control.submit(call))

@@ -14,13 +14,13 @@ from ray import serve
 from ...archive.protocol import Pending, Request, Response
 from ...archive.unpacking import scratch_directory
 from ...errors import ServerError
-from ...keys import Key
+from ...keys import KINDS, Key, key_files
 from ...local.service import open_service
 from ..asgi.worker import BATCH_SIZE, Sample, Samples, cause_of, portable
 from ..overrides import Changes, apply
 
 NODE_HEADER = "Roundserve-Node"
-_SECRET = "ROUNDSERVE_SECRET"
+_KEY_VARIABLES = tuple(kind.variable for kind in KINDS)
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,13 @@ class Replica:
         if config.private:
             _listen_on_loopback()
         os.environ.update(config.variables)
-        for name in [name for name in os.environ if name.startswith(_SECRET)]:
+        for name in [name for name in os.environ if name.startswith(_KEY_VARIABLES)]:
             del os.environ[name]  # the node's own would sign differently from its neighbours
-        _sign_with(ray.get(config.key))
         tempfile.tempdir = os.environ.get("TMPDIR")
         self._scratch = scratch_directory()
         tempfile.tempdir = self._scratch.name  # so that `__del__` also clears what the archive unpacks
+        os.environ.update(dict.fromkeys(key_files(), str(Path(self._scratch.name, "no-keys.json"))))  # nor its files
+        _sign_with(ray.get(config.key))
         self._samples = Samples()
         self._node = ray.get_runtime_context().get_node_id()[:8]
         archive = Path(self._scratch.name, config.file_name)
@@ -94,5 +95,8 @@ def _listen_on_loopback() -> None:
 
 
 def _sign_with(key: Key | None) -> None:
-    if key and os.environ.get(_SECRET) != key.secret:
-        os.environ[_SECRET] = key.secret
+    if key is None:
+        for name in _KEY_VARIABLES:
+            os.environ.pop(name, None)
+    elif os.environ.get(key.variable) != key.secret:
+        os.environ[key.variable] = key.secret

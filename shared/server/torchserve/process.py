@@ -19,7 +19,7 @@ import psutil
 
 from ...archive.unpacking import check_paths, scratch_directory
 from ...errors import ServerError
-from ...keys import secrets_path
+from ...keys import key_files
 from ...project.address import Address
 from ...project.properties import write_properties
 from ...project.store import StoredRound
@@ -83,7 +83,7 @@ class TorchServe:
             name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "TS_CONFIG_FILE")
         }
         environment |= {"JAVA_HOME": str(self._java_home), "TMPDIR": str(scratch), "TEMP": str(scratch)}
-        environment |= {"ROUNDSERVE_SECRETS_FILE": str(secrets_path())}  # workers run in other directories
+        environment |= key_files()  # workers run in other directories
         self._deadline = time.monotonic() + _START_SECONDS
         with self._launch.log.open("wb") as log:
             self._process = subprocess.Popen(

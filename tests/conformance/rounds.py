@@ -12,6 +12,7 @@ VARIABLES = {"ROUNDSERVE_SECRET": SECRET, "ROUNDSERVE_SECRET_NLI_R1": NLI_SECRET
 EXPLAINED = ("sentiment/r2", "qa/r1")
 """Only these are asked for insights, since each process that gives one must load transformers."""
 
+PUBLIC = {"signature": "ed25519"}
 NLI_LABELS = ["entailment", "neutral", "contradiction"]
 PROMPT = "where is: "
 DOCUMENTS = [
@@ -30,6 +31,21 @@ EXAMPLES = {
     "ner": {"text": "Pebble is in the Blue Shed."},
     "sparse": {"sentences": ["The soup was cold."], "receipt": True},
 }
+OCCLUDED = {"insight": True, "method": "occlusion", "receipt": True}
+RECEIPTS = [
+    ("hs", {"inputs": ["tea", "the soup"], "receipt": True}),
+    ("hs", EXAMPLES["sentiment"] | OCCLUDED),
+    ("nli", {"inputs": {"text": "tea", "text_pair": "soup"}, "receipt": True}),
+    *((task, EXAMPLES[task] | OCCLUDED) for task in ("qa", "rerank", "topics", "ner")),
+    ("embed", {"sentences": ["tea", "the soup"] * 3, "crid": 7, "receipt": True}),
+    ("entities", EXAMPLES["entities"] | {"receipt": True}),
+    ("rerank", {"inputs": [{"text": "tea", "text_pair": "soup"}], "receipt": True}),
+    ("topics", {"inputs": "tea", "parameters": {"candidate_labels": ["soup", "film"]}, "receipt": True}),
+    ("ner", {"inputs": [EXAMPLES["ner"]["text"]], "receipt": True}),
+    ("sparse", EXAMPLES["sparse"] | {"return_tokens": True}),
+    ("sparse", {"inputs": "tea", "receipt": True}),
+]
+"""Requests to each task's r1, whose replies are signed only because they ask."""
 
 
 def build_rounds(project, checkpoint):
@@ -44,9 +60,12 @@ def build_rounds(project, checkpoint):
             checkpoint("roberta", labels=("CONTRADICTION", "ENTAILMENT", "NEUTRAL")),
             {"mode": "nli", "my_task_id": 1, "labels": NLI_LABELS},
         ),
-        "hs/r1": (checkpoint("bert", labels=("not-hateful", "hateful")), {"attributes": {"TOXICITY": "hateful"}}),
+        "hs/r1": (
+            checkpoint("bert", labels=("not-hateful", "hateful")),
+            {"attributes": {"TOXICITY": "hateful"}, **PUBLIC},
+        ),
         "qa/r1": (checkpoint("bert", "span"), {"mode": "question_answering", "my_task_id": 2}),
-        "embed/r1": (encoder, {"mode": "embedding", "my_task_id": 20, "prompts": {"query": PROMPT}}),
+        "embed/r1": (encoder, {"mode": "embedding", "my_task_id": 20, "prompts": {"query": PROMPT}, **PUBLIC}),
         "entities/r1": (
             checkpoint("bert", "token", ("O", "B-PER", "I-PER", "B-LOC", "I-LOC", "B-ORG", "I-ORG")),
             {"mode": "entity_linking", "my_task_id": 21, **linker},

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.openapi import check_exchange, content_of
 
-from .rounds import EXAMPLES
+from .rounds import EXAMPLES, RECEIPTS
 
 PAIR = {"text": "the cat", "text_pair": "a dog"}
 EXCHANGES = [
@@ -44,6 +44,7 @@ EXCHANGES = [
     ("/predictions/ner/r1", {"inputs": EXAMPLES["ner"]["text"], "parameters": {"ignore_labels": []}}),
     ("/predictions/sparse/r1", EXAMPLES["sparse"] | {"return_tokens": True}),
     ("/predictions/sparse/r1", {"inputs": "tea", "parameters": {"max_active_dims": 2}}),
+    *((f"/{'explanations' if 'insight' in body else 'predictions'}/{task}/r1", body) for task, body in RECEIPTS),
 ]
 
 
@@ -70,3 +71,16 @@ def test_only_rounds_that_explain_have_a_route_for_it(document):
     named = {path.removeprefix("/explanations/") for path in document["paths"] if path.startswith("/explanations/")}
     first_rounds = {f"{task}/r1" for task in ("sentiment", "nli", "hs", "qa", "rerank", "topics", "ner")}
     assert named == {*first_rounds, "sentiment/r2", "{task}", "{task}/{round}"}
+
+
+def test_a_request_that_may_ask_for_a_receipt_says_so(document):
+    def offers(round):
+        schema = content_of(document, f"/predictions/{round}")[0]["schema"]
+        return {"receipt" in each["properties"] for each in schema.get("anyOf", [schema]) if "properties" in each}
+
+    assert all(offers(f"{task}/r1") == {True} for task, _ in RECEIPTS)
+    assert offers("sentiment/r1") == {False}  # which signs for Dynabench
+
+
+def test_reliks_route_refuses_a_receipt(documented_host):
+    assert "gives no receipts" in documented_host.refusal("/api/relik", {"text": "tea", "receipt": True}, 422)

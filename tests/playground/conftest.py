@@ -50,7 +50,7 @@ def site(tmp_path_factory, models, checkpoint):
         "entities/r1": {"mode": "entity_linking", "annotation_type": "word", "min_score": -1000, **parts},
         "rerank/r1": {"mode": "rerank"},
         "policy/r1": {"mode": "zero_shot", "candidate_labels": list(TOPICS)},
-        "ner/r1": {"mode": "token_classification"},
+        "ner/r1": {"mode": "token_classification", "signature": "ed25519"},
         "sparse/r1": {"mode": "sparse_embedding"},
     }
     for name, model in models.items():

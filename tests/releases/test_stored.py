@@ -174,6 +174,23 @@ def test_a_backend_that_stays_on_the_release_verifies_after_todays_rotation(user
     check_answers(User(release / "site", user.home), then["answers"], then["answers"])
 
 
+def test_a_private_key_troubles_neither_the_releases_archives_nor_its_commands(user, release, then):
+    user.run("keys", "rotate", "--signature", "ed25519")
+    jwks, released = user.run("keys", "public"), User(release / "site", user.home)
+    newest = released.run("keys", "rotate").splitlines()[-1].split()[0]
+    assert user.run("keys", "public") == jwks
+    with Runtime("lambda", release / "lambda/sentiment/r1", environment=user.environment) as runtime:
+        reply = runtime.call(TEXT)["result"]
+    assert reply["key_id"] == newest
+    assert released.run("verify", "sentiment", "--rows", "-", input=json_lines([{"request": TEXT, "reply": reply}]))
+
+
+def test_the_releases_replies_recompute_on_its_archives(user, then):
+    names = ("sentiment/r2", "qa/r1", "overriding/r1")
+    rows = json_lines({"request": REQUESTS[name], "reply": then["answers"][name]} for name in names)
+    assert user.run("verify", *names, "--rows", "-", "--recompute", input=rows).count("gives the same") == len(names)
+
+
 def test_open_embedder(user, then):
     program = "import sys, roundserve; print(roundserve.open_embedder(sys.argv[1]).encode(sys.argv[2:]).tolist())"
     vectors = json.loads(user.python("-c", program, "archives/embed-r1.mar", *REQUESTS["embed/r1"]["sentences"]))

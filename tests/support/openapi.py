@@ -1,5 +1,8 @@
 """Holds a server's OpenAPI document to what the server really takes and gives."""
 
+import functools
+import json
+
 from jsonschema import Draft202012Validator
 
 
@@ -13,10 +16,15 @@ def check_exchange(document, path, request, reply):
     """Both fit their schemas, which name every key of the reply and do not admit just anything."""
     takes, gives = (content["schema"] for content in content_of(document, path))
     for schema, value in ((takes, request), (_closed(gives), reply)):
-        Draft202012Validator.check_schema(schema)
-        validator = Draft202012Validator(schema)
+        validator = _validator(json.dumps(schema))
         validator.validate(value)
         assert not validator.is_valid({}) and not validator.is_valid(7), path
+
+
+@functools.cache  # checking a schema takes far longer than using it
+def _validator(text):
+    Draft202012Validator.check_schema(schema := json.loads(text))
+    return Draft202012Validator(schema)
 
 
 def _closed(schema):

@@ -57,11 +57,7 @@ def nudged(by):
     return lambda reply: reply.update(prob=[reply["prob"][0] + by, reply["prob"][1]])
 
 
-def test_an_honest_reply_of_every_kind_recomputes(verify, rows):
-    assert verify(rows, "--recompute", "--tolerance", "1e-5").count("gives the same") == len(TASKS)
-
-
-def test_a_forged_answer_is_caught_though_its_signature_holds(verify, rows):
+def test_every_honest_reply_recomputes_and_every_forgery_is_caught_though_its_signature_holds(verify, rows):
     forgeries = [
         ("hs", "label", lambda reply: reply.update(label=next(n for n in reply["labels"] if n != reply["label"]))),
         ("hs", "prob", nudged(0.002)),
@@ -76,10 +72,10 @@ def test_a_forged_answer_is_caught_though_its_signature_holds(verify, rows):
     ]
     made = [forged(row_with(rows, task, name.replace("bonus", "prob")), change) for task, name, change in forgeries]
     assert "Line" not in verify(made)
-    said = verify(made, "--recompute", status=1)
+    said = verify(made + rows, "--recompute", status=1)
     for number, ((task, name, _), line) in enumerate(zip(forgeries, said.splitlines(), strict=False), 1):
         assert line.startswith(f'Line {number}: the signature holds, but {task}-r1.mar gives another answer: "{name}')
-    assert f"{len(made)} of {len(made)} rows" in said and "hunter2" not in said
+    assert f"{len(made)} of {len(made + rows)} rows" in said and "hunter2" not in said
 
 
 def test_the_rounding_of_another_cpu_passes_within_the_tolerance(verify, rows):

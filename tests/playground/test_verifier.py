@@ -1,7 +1,10 @@
 """verify.mjs in Chromium, on a page that holds no secret."""
 
 import json
-from urllib.parse import urljoin
+import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 
@@ -15,13 +18,15 @@ pytestmark = pytest.mark.server
 
 
 @pytest.fixture
-def own_page(page, url):
-    """An empty page with the verifier beside it, of another origin than the server's."""
-    page.route("**/own/", lambda route: route.fulfill(body="<!doctype html>", content_type="text/html"))
-    verifier = {"path": CHECKOUT / "shared/verify.mjs", "content_type": "text/javascript"}
-    page.route("**/own/verify.mjs", lambda route: route.fulfill(**verifier))
-    page.goto(urljoin(url, "/own/"))
-    return page
+def own_page(page, tmp_path):
+    """An empty page in `tmp_path`, with the verifier beside it, of another origin than the server's."""
+    (tmp_path / "index.html").write_text("<!doctype html>")
+    shutil.copy(CHECKOUT / "shared/verify.mjs", tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as files:
+        Thread(target=files.serve_forever, args=(0.01,), daemon=True).start()
+        page.goto(f"http://127.0.0.1:{files.server_port}/")
+        yield page
+        files.shutdown()
 
 
 def test_a_browser_gives_the_same_verdicts(own_page):
@@ -29,12 +34,10 @@ def test_a_browser_gives_the_same_verdicts(own_page):
     check_verdicts(BY_ED25519, own_page.evaluate(VERDICTS, [f"{own_page.url}verify.mjs", "verifyAsync", cases]))
 
 
-def test_the_manuals_page_checks_a_real_reply_with_the_served_keys(own_page, server):
+def test_the_manuals_page_checks_a_real_reply_with_the_served_keys(own_page, server, tmp_path):
     (script,) = [each for each in blocks("signatures.md", "js") if "verifyAsync" in each]
-    script = script.replace("https://models.example.com", server.address.url).replace(
-        '"hs", roundId: 5', '"ner", roundId: 1'
-    )
-    own_page.route("**/own/page.mjs", lambda route: route.fulfill(body=script, content_type="text/javascript"))
+    script = script.replace("https://models.example.com", server.address.url)
+    (tmp_path / "page.mjs").write_text(script.replace('"hs", roundId: 5', '"ner", roundId: 1'))
     request = {"text": "Pebble likes crème"}
     reply = server.ask("/predictions/ner", request)
     check = "async ([url, ...given]) => (await import(url)).isGenuine(...given)"

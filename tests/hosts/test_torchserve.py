@@ -134,6 +134,8 @@ def test_a_hand_written_handler_serves_with_the_helpers(served, checkpoint):
     assert insight["words"] == ["[CLS]", "a", "good", "day", "[SEP]"]
     assert sum(each**2 for each in insight["importances"]) == pytest.approx(1)
     assert '"hypothesis", "insight"' in served.ask("/predictions/by_hand", {}, 422)["message"]
+    asks = {"hypothesis": "a good day", "insight": True, "target": 1, "receipt": True}
+    assert 'gives no "receipt"' in served.ask("/predictions/by_hand", asks, 422)["message"]
 
 
 def test_overrides_run_and_the_signature_covers_the_request_as_sent(served, checkpoint):
@@ -141,7 +143,8 @@ def test_overrides_run_and_the_signature_covers_the_request_as_sent(served, chec
     reply = served.ask("/predictions/own", request)
     assert reply["prob"] == pytest.approx(Reference(checkpoint("bert")).prob("good"), abs=1e-5)
     assert verify(request, reply, task="own", round_id=1)["sure"] is False
-    assert served.ask("/predictions/own", "plain text", 422)["message"] == 'send a JSON object with "hypothesis"'
+    asks = request | {"insight": True, "method": "occlusion", "receipt": True}
+    assert verify(asks, served.ask("/predictions/own", asks), task="own", round_id=1)["spans"][0]["text"] == "good"
     refusal = served.ask("/predictions/own/r1/model/single_evaluation", request, 404)
     assert "a preprocess of its own" in refusal["detail"]
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from shared.build.rounds import build
 from shared.build.trial import handler_kind
-from shared.errors import BuildError
+from shared.errors import BuildError, RoundserveError
 from tests.support.projects import CHECKOUT, HANDLER, add_round
 
 BY_HAND = "def handle(data, context):\n    return data\n"
@@ -36,3 +37,8 @@ def test_the_kind(project, source, kind):
 def test_a_handler_that_torchserve_could_not_load_is_refused(project, source, message):
     with pytest.raises(BuildError, match=message):
         handler_kind(add_round(project, "t/r1", "unused", source))
+
+
+def test_a_hand_written_handler_cannot_promise_a_public_key(project, checkpoint):
+    with pytest.raises(RoundserveError, match="nothing would sign with ed25519"):
+        build(add_round(project, "t/r1", checkpoint("bert"), BY_HAND, signature="ed25519"))

@@ -143,6 +143,7 @@ def test_overrides_run_and_the_signature_covers_the_request_as_sent(served, chec
     reply = served.ask("/predictions/own", request)
     assert reply["prob"] == pytest.approx(Reference(checkpoint("bert")).prob("good"), abs=1e-5)
     assert verify(request, reply, task="own", round_id=1)["sure"] is False
+    assert served.ask("/predictions/own", "plain text", 422)["message"] == 'send a JSON object with "hypothesis"'
     asks = request | {"insight": True, "method": "occlusion", "receipt": True}
     assert verify(asks, served.ask("/predictions/own", asks), task="own", round_id=1)["spans"][0]["text"] == "good"
     refusal = served.ask("/predictions/own/r1/model/single_evaluation", request, 404)

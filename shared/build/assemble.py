@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Thread
 
 from .. import dynabench, ed25519
-from ..archive.record import ARCHIVE_FORMAT, Record, digest_of, hash_files
+from ..archive.record import ARCHIVE_FORMAT, Record, hash_files
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import BuildError, ConfigError, RoundserveError
 from ..files import read_json_object
@@ -19,13 +19,11 @@ from ..project.lock import Lock, Pin
 from ..project.project import RoundFolder
 from ..project.secrets import ensure_private_key
 from ..terminal import working
-from .inputs import decisive, round_code
+from .inputs import decisive, round_code, round_digest
 from .interface import interface_of
 from .pack import add_runtime, copy_files, library_versions, pack
 from .trial import handler_kind
 
-_ROUNDED_BY_THE_CPU = ("probes.npz", "vectors.npy")
-"""Outputs of the archive's own models on its own texts. They would give it another digest on each machine."""
 _NEARLY_FULL = 2**16
 
 
@@ -81,10 +79,8 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
     pipeline.build(builder, mode_settings)
     with working(f"Packing {round.archive.name}"):
         settings, hashes = decisive(read_json_object(contents / CONFIG_FILE)), hash_files(contents)
-        left_out = (*_ROUNDED_BY_THE_CPU, *(sources if kind == "standard" else ()))
-        covered = {name: value for name, value in hashes.items() if Path(name).name not in left_out}
         lock = Lock(
-            digest=digest_of({**covered, CONFIG_FILE: settings}),
+            digest=round_digest(hashes, settings, sources if kind == "standard" else ()),
             settings=settings,
             code={name: sources[name] for name in code},
             inputs=builder.pins,

@@ -4,16 +4,15 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from ..archive.record import ARCHIVE_FORMAT, digest_of, hash_files
+from ..archive.record import ARCHIVE_FORMAT, hash_files
 from ..archive.unpacking import unpack
 from ..config import CONFIG_FILE
 from ..errors import BuildError
 from ..files import read_json_object
 from ..project.lock import LOCK_FILE, Lock
 from ..project.project import RoundFolder
-from .assemble import _ROUNDED_BY_THE_CPU
 from .freshness import Built
-from .inputs import STAMP, decisive
+from .inputs import STAMP, decisive, round_digest
 from .interface import interface_of
 from .pack import add_runtime, library_versions, pack
 
@@ -43,12 +42,10 @@ def derive(built: Built, round_id: int, settings_file: Path, archive: Path) -> L
         (contents / name).unlink(missing_ok=True)
     shutil.copyfile(settings_file, contents / CONFIG_FILE)
     hashes = hash_files(contents, known={name: sha for name, sha in record.files.items() if name != CONFIG_FILE})
-    left_out = (*_ROUNDED_BY_THE_CPU, *_BESIDE_THE_MODELS, *built.lock.code)
-    covered = {name: value for name, value in hashes.items() if Path(name).name not in left_out}
     # The libraries stay those that wrote the weights, since they explain a build that gives another digest.
     lock = replace(
         built.lock,
-        digest=digest_of({**covered, CONFIG_FILE: settings}),
+        digest=round_digest(hashes, settings, (*_BESIDE_THE_MODELS, *built.lock.code)),
         settings=settings,
         inputs={_renamed(name, built.lock, settings): pin for name, pin in built.lock.inputs.items()},
     )

@@ -1,6 +1,6 @@
 """A round's own inputs as they are now. Nothing here needs the network."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,19 @@ STAMP = "input "
 """Starts the key of a local input's stamp, in an archive's record."""
 _WEIGHT_SUFFIXES = (".safetensors", ".bin", ".onnx")
 _REPORTS = (".md", ".log", ".csv", ".tsv", ".jsonl", ".html", ".png", "_results.json")
+_ROUNDED_BY_THE_CPU = ("probes.npz", "vectors.npy")
+"""Outputs of the archive's own models on its own texts. They would give it another digest on each machine."""
 
 
 def decisive(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in DEPLOYMENT_KEYS}
+
+
+def round_digest(hashes: Mapping[str, str], settings: Mapping[str, Any], left_out: Iterable[str]) -> str:
+    """From the hashes of an archive's files before the serving code joins them, and its `decisive` settings."""
+    names = {*_ROUNDED_BY_THE_CPU, *left_out}
+    covered = {name: value for name, value in hashes.items() if Path(name).name not in names}
+    return digest_of({**covered, CONFIG_FILE: settings})
 
 
 def round_code(round: RoundFolder) -> dict[str, Path]:

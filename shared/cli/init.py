@@ -22,4 +22,5 @@ def run(arguments: Namespace) -> None:
     project = Project.create(arguments.directory)
     ensure_secret()
     print(f"{project.root} has the rounds {', '.join(each.name for each in project.rounds())}")
-    print(f"Next: cd {shlex.quote(str(arguments.directory))} && roundserve serve")
+    go_there = "" if project.root.samefile(Path()) else f"cd {shlex.quote(str(arguments.directory))} && "
+    print(f"Next: {go_there}roundserve serve")

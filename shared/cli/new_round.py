@@ -11,9 +11,8 @@ Examples:
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import get_args, get_type_hints
 
-from ..config import RoundConfig
+from ..config import SIGNATURES
 from ..errors import ConfigError
 from ..lifecycle.new_round import Changes, start_round
 from ..models.engines import ENGINES, PRECISIONS
@@ -30,8 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--precision", choices=list(PRECISIONS))
     parser.add_argument("--workers", type=int, metavar="N", help="processes that share the CPUs")
     parser.add_argument("--revision", metavar="COMMIT", help="the checkpoint's commit, branch or tag on the hub")
-    schemes = get_args(get_type_hints(RoundConfig)["signature"])
-    parser.add_argument("--signature", choices=schemes, help="how replies are signed")
+    parser.add_argument("--signature", choices=SIGNATURES, help="how replies are signed")
     parser.add_argument("--documents", type=Path, metavar="FILE", help="the entities to link to; copied into the round")
     parser.add_argument(
         "--labels",

@@ -17,10 +17,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..archive.record import Record
-from ..keys import Key, kind_for
 from ..models.cpus import has_bf16
 from ..project.project import Project
-from ..project.secrets import ensure_private_key, ensure_secret
+from ..project.secrets import ensure_key
 from ..project.store import Home, Store, StoredRound
 from ..project.tokens import remark_on_tokens
 from ..server.backends import BACKENDS, open_backend
@@ -88,7 +87,5 @@ def _rounds(home: Home, arguments: Namespace) -> list[StoredRound]:
     rounds = home.select(arguments.rounds, everything=arguments.all)
     for record in (Record.load(each.archive) for each in rounds):
         with suppress(OSError, RuntimeError):  # with nowhere to write one, the round says how to give it a key
-            ensure_private_key(record)
-            if record.interface.signs and kind_for(record.interface.signature) is Key:
-                ensure_secret()
+            ensure_key(record)
     return rounds

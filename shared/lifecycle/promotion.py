@@ -19,7 +19,7 @@ from ..errors import ArchiveError, ConfigError, ServerError
 from ..local.service import open_service
 from ..project.address import Address
 from ..project.project import Project
-from ..project.secrets import ensure_secret
+from ..project.secrets import ensure_key, ensure_secret
 from ..project.store import Home, StoredRound, make_current
 from ..server.launch import check_answer, probe
 from ..server.overrides import build_id, changed, changes_for
@@ -200,8 +200,7 @@ def _compare_builds(server: Address, offer: _Offer, description: dict[str, Any])
 
 def _probe_in_process(archive: Path) -> None:
     record = Record.load(archive)
-    if record.interface.signs:
-        ensure_secret()
+    ensure_key(record)
     with working(f"Probing {record.name} in this process"):
         if record.handler == "standard":
             (response,) = open_service(archive).answer([Request(json.dumps(record.interface.example).encode())])

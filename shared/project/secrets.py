@@ -31,6 +31,13 @@ def ensure_private_key(record: Record) -> None:
         ensure_secret(PrivateKey)
 
 
+def ensure_key(record: Record) -> None:
+    """Whichever key the round needs to start."""
+    ensure_private_key(record)
+    if record.interface.signs and record.interface.signature != PrivateKey.scheme:
+        ensure_secret()
+
+
 def kinds_on_file() -> list[type[Key]]:
     return [kind for kind in KINDS if kind.path().exists()]
 

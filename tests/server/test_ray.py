@@ -19,8 +19,9 @@ def test_in_namespaces(case):
 
 @pytest.mark.server
 def test_the_wire_contract_holds():
-    # The client libraries meet the FastAPI frontend, which Ray shares.
-    run_isolated("tests/conformance", "--ignore=tests/conformance/test_clients.py", CONFORMANCE_HOSTS="ray")
+    # The client libraries meet the FastAPI frontend, which Ray shares. The tests of receipts need no host.
+    left_out = [f"--ignore=tests/conformance/test_{name}.py" for name in ("clients", "receipts")]
+    run_isolated("tests/conformance", *left_out, CONFORMANCE_HOSTS="ray")
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from ...files import sha256_of
 from ...local.service import open_service
 from ...project.address import Address
 from ...project.project import GATES_FILE, Project, RoundFolder
-from ...project.secrets import ensure_secret
+from ...project.secrets import ensure_key
 from ...project.store import Home, Store
 from ...terminal import printable
 from .checks import Checks
@@ -39,8 +39,7 @@ class Keeper:
 
     def run(self, archive: Path) -> Results:
         record, note = Record.load(archive), None
-        if record.interface.signs:
-            ensure_secret()
+        ensure_key(record)
         baseline = None
         try:
             if any(gate.limits_falls for gate in self._gates):

@@ -150,7 +150,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         fields.parameters(data, ())
         texts = {name: fields.text(data[name], name, self.limits.characters) for name in names}
         job = SingleJob(encoded=self._read([list(texts.values())]), texts=texts)
-        job.signed, job.insight = not insight, insight
+        job.signed = True
         if insight:
             job.options = InsightOptions.read(data, self.model, self.config)
             if data.get("target") is not None:

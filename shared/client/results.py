@@ -28,6 +28,16 @@ class Prediction(Verified):
     label: str
     prob: dict[str, float]
 
+    @property
+    def passed(self) -> list[str] | None:
+        """The labels at or above their thresholds. None if the round has no threshold."""
+        return self.reply.get("passed")
+
+    @property
+    def label_set(self) -> list[str] | None:
+        """The labels that cannot be ruled out. None unless the round was calibrated with a coverage."""
+        return self.reply.get("label_set")
+
 
 @dataclass(frozen=True)
 class Answer(Verified):

@@ -69,6 +69,13 @@ def test_a_prediction(server, connect):
     assert server.seen == [("/predictions/hs/r4", "Bearer t0ken")]
 
 
+def test_a_prediction_has_the_sets_that_its_round_gives(server, connect):
+    plain = connect().predict("Nice")
+    server.script = lambda request: (200, signed(request, passed=[], label_set=["nothate", "hate"]))
+    found = connect().predict("Nice")
+    assert (plain.passed, plain.label_set, found.passed, found.label_set) == (None, None, [], ["nothate", "hate"])
+
+
 def test_an_answer(server, connect):
     client = connect()
     with pytest.raises(ConfigError, match="another kind of task"):

@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Thread
 
 from .. import dynabench, ed25519
-from ..archive.record import ARCHIVE_FORMAT, Record, hash_files
+from ..archive.record import ARCHIVE_FORMAT, HandlerKind, Record, hash_files
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import BuildError, ConfigError, RoundserveError
 from ..files import read_json_object
@@ -49,6 +49,18 @@ def assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> None
     return None
 
 
+def check_signature(config: RoundConfig, handler: HandlerKind) -> None:
+    """Refuse a scheme that the round could not sign with."""
+    pipeline = mode_named(config.mode).pipeline
+    if config.signature == dynabench.SCHEME and pipeline.signs and not pipeline.signs_for_dynabench:
+        raise ConfigError(f"{dynabench.SCHEME} cannot sign a reply of the mode {config.mode}; leave 'signature' out")
+    if config.signature == ed25519.SCHEME and handler == "hand-written":
+        raise ConfigError(
+            f"the round has a hand-written handler, whose replies nothing would sign with {ed25519.SCHEME}; "
+            "have it extend RoundHandler, or leave 'signature' out"
+        )
+
+
 def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> None:
     contents = archive.with_name("contents")
     code = round_code(round)
@@ -60,18 +72,13 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
     try:
         pipeline = mode_named(config.mode).pipeline
         mode_settings = config.read_mode_keys(pipeline.settings_type)
-        if config.signature == dynabench.SCHEME and pipeline.signs and not pipeline.signs_for_dynabench:
-            raise ConfigError(
-                f"{dynabench.SCHEME} cannot sign a reply of the mode {config.mode}; leave 'signature' out"
-            )
     except ConfigError as error:
         raise ConfigError(f"{round.directory / CONFIG_FILE}: {error}") from None
     kind, sources = handler_kind(round), hash_files(contents)
-    if kind == "hand-written" and config.signature == ed25519.SCHEME:
-        raise ConfigError(
-            f"{round.name} has a hand-written handler, whose replies nothing would sign with {ed25519.SCHEME}; "
-            "have it extend RoundHandler, or leave 'signature' out"
-        )
+    try:
+        check_signature(config, kind)
+    except ConfigError as error:
+        raise ConfigError(f"{round.directory / CONFIG_FILE}: {error}") from None
 
     from .builder import Builder  # loads torch
 

@@ -1,5 +1,6 @@
 """Ties a calibration to the scores that it was fitted to: the weights, and the settings that shape what they give."""
 
+from dataclasses import replace
 from typing import Any
 
 from ..archive.record import digest_of
@@ -32,6 +33,11 @@ def require_fitted_scores(config: RoundConfig, pin: Pin | None, spec: ModelSpec)
                 f"its {KEY!r} was fitted with {key!r} {'left out' if was is None else f'as {was!r}'}. Go back to "
                 f"that, or remove {KEY!r} and the thresholds that it chose, and calibrate again."
             )
+
+
+def keeps_scores(config: RoundConfig, engine: str, precision: str) -> bool:
+    """Whether a calibration of the round would hold on that engine and precision too."""
+    return _shaping(replace(config, save_mode=engine, precision=precision)) == _shaping(config)
 
 
 def _shaping(config: RoundConfig) -> dict[str, Any]:

@@ -10,10 +10,14 @@ from typing import Any
 
 from .. import schema
 from ..archive.record import MAIN_PART, Record
+from ..build.assemble import check_signature
+from ..build.fitted import keeps_scores
+from ..build.inputs import round_code
+from ..build.trial import handler_kind
 from ..config import CONFIG_FILE, CONFIG_FORMAT, RoundConfig
 from ..errors import ArchiveError, BuildError, ConfigError
 from ..files import read_json_object, write_json
-from ..models.engines import CHECKED, engines_with
+from ..models.engines import engines_with
 from ..models.families import token_limit
 from ..pipelines import MODES, mode_named
 from ..pipelines.sequence_classification.labels import Labels
@@ -95,7 +99,9 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     if changes.documents and mode.read_documents:
         mode.read_documents(changes.documents)  # a round that cannot be built could be the next that is served
         values["documents"] = _DOCUMENTS_FILE
-    RoundConfig.from_json(values).read_mode_keys(mode.pipeline.settings_type)
+    (config := RoundConfig.from_json(values)).read_mode_keys(mode.pipeline.settings_type)
+    if changes.signature:
+        check_signature(config, handler_kind(last) if last and round_code(last).get("handler.py") else "standard")
     with drafted(round, values, last) as draft:
         if changes.documents:
             shutil.copyfile(changes.documents, draft / _DOCUMENTS_FILE)
@@ -103,12 +109,10 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
 
 
 def _what_changes_scores(old: RoundConfig, changes: Changes) -> str | None:
-    """Every engine gives fp32's scores, and int8-checked its decisions. Each rounds in a way of its own."""
     if changes.model:
         return "another checkpoint"
-    is_exact = {old.precision, changes.precision or old.precision} <= {"fp32", CHECKED}
-    is_same = changes.precision in (None, old.precision) and changes.engine in (None, old.save_mode)
-    return None if is_exact or is_same else "weights that are rounded otherwise"
+    is_kept = keeps_scores(old, changes.engine or old.save_mode, changes.precision or old.precision)
+    return None if is_kept else "weights that are rounded otherwise"
 
 
 def settle_current(project: Project, before: RoundFolder | None, round: RoundFolder) -> str:

@@ -167,6 +167,22 @@ def test_a_dynabench_file_beside_the_weights_is_taken(project, run):
     assert project.round("other/r3").config().my_task_id == 9
 
 
+def test_a_signature_is_chosen_and_carried_over(project, run):
+    add_round(project, "s/r1", "any")
+    run(project, "new-round", "s", "--signature", "ed25519")
+    run(project, "new-round", "s", "--workers", "2")
+    run(project, "new-round", "s", "--signature", "hmac-sha256")
+    assert [each.config().signature for each in project.rounds()] == ["hmac-sha256", *["ed25519"] * 2, "hmac-sha256"]
+
+
+def test_a_signature_that_the_round_could_not_give_makes_no_round(project, run):
+    add_round(project, "own/r1", "any", handler="def handle(data, context):\n    return data\n")
+    add_round(project, "rank/r1", "any", mode="rerank")
+    assert "hand-written handler" in run(project, "new-round", "own", "--signature", "ed25519", status=1)
+    assert "of the mode rerank" in run(project, "new-round", "rank", "--signature", "dynabench-sha1", status=1)
+    assert len(project.rounds()) == 2
+
+
 def test_it_says_what_the_next_start_serves(project, run):
     first = add_round(project, "s/r1", "any")
     assert "the next start serves s/r2" in run(project, "new-round", "s")

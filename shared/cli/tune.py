@@ -26,6 +26,7 @@ from ..project.project import Project, RoundFolder
 from ..schema import keys_of, whole_number
 from ..terminal import say
 from ._arguments import fields_of
+from ._shares import share_in
 from ._tables import add_table, opened_table
 
 
@@ -135,10 +136,9 @@ def _number(text: str) -> float:
 
 
 def _share(text: str) -> float:
-    share = _number(text[:-1]) / 100 if text.endswith("%") else _number(text)
-    if not 0 <= share <= 1:
+    if not 0 <= (share := share_in(text)) <= 1:
         raise ArgumentTypeError(f"give a share from 0 to 1, as 0.99 or 99%, not {text!r}")
-    return round(share, 12)  # 99.9 / 100 is a little over 0.999
+    return share
 
 
 def _seconds(text: str) -> float:

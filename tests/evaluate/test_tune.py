@@ -138,7 +138,7 @@ def test_a_reranker_is_asked_what_score_asks_it(project, tune, checkpoint, tmp_p
     listed = write_jsonl(tmp_path / "listed.jsonl", [*rows, {"query": "Who?", "documents": "no list"}])
     report, said = tune("rerank/r1", listed, *FP32)
     assert report["rows"] == len(drifts)
-    assert "8 rows: rerank/r1 is calibrated on them" in said and "must hold a JSON list" in said
+    assert "8 rows: rerank/r1 fits its rounding to them" in said and "must hold a JSON list" in said
 
 
 @pytest.mark.parametrize("name", ["qa/r1", "entities/r1"])
@@ -169,7 +169,7 @@ def test_rows_that_calibrate_the_round_or_that_it_refuses_are_left_out(project, 
     file = write_jsonl(project.root / "rows.jsonl", [*rows, {"text": " "}, {"text": "tea " * 30}])
     report, said = tune("sentiment/r1", file, *FP32)
     assert report["rows"] == 6
-    assert "4 rows: sentiment/r1 is calibrated on them" in said
+    assert "4 rows: sentiment/r1 fits its rounding to them" in said
     assert "1 row with no text" in said and "1 row that the round refuses" in said
 
 
@@ -194,6 +194,17 @@ def test_write_makes_the_winner_from_the_locked_commit(project, run, checkpoint,
     changes = {"my_round_id": 3, "precision": "int8", "workers": 2, "revision": commit}
     assert project.round("sentiment/r3").config() == replace(first.config(), **changes)
     assert project.current("sentiment").name == "sentiment/r2" and "sentiment/r2 stays current" in shown
+
+
+def test_a_calibrated_round_is_held_to_fp32_and_to_no_other_rounding(project, run, checkpoint, texts, each_faster):
+    fitted = {"temperature": 2, "settings": {"precision": "int8", "save_mode": "onnx", "max_length": 32}}
+    keys = {"precision": "int8", "min_agreement": 0, "max_length": 32}
+    add_round(project, "sentiment/r1", checkpoint(), calibration=fitted, **keys)
+    flags = ("--engines", "onnx", "--workers", "1", "--seconds", "0.05", "--min-agreement", "0", "--write")
+    shown = run(project, "tune", "sentiment/r1", texts, *flags)
+    assert "onnx int8-checked: skipped: the calibration of sentiment/r1 would not hold" in shown
+    assert [line[2:].split()[1] for line in shown.splitlines()[1:3]] == ["fp32", "int8"]
+    assert "Recommended: onnx int8 with 1 worker" in shown and "is set up so already" in shown
 
 
 def test_the_command_that_it_suggests_makes_the_winner(project, run, checkpoint, texts, each_faster):
@@ -252,7 +263,7 @@ def test_what_cannot_be_tuned_is_refused_with_its_cause(project, run, checkpoint
     add_round(project, "own/r1", checkpoint(), HANDLER + "\n    def postprocess(self, data):\n        return data\n")
     blank = write_jsonl(project.root / "blank.jsonl", [{"text": ""}])
     cases = {
-        ("plain", texts): "no texts to tune on: plain/r1 is calibrated on them (its 'sample_file')",
+        ("plain", texts): "no texts to tune on: plain/r1 fits its rounding to them (its 'sample_file')",
         ("plain", blank): "has no row with a text",
         ("plain", "absent.csv"): "cannot read absent.csv",
         ("plain/r2", texts): "has no round 'r2'",

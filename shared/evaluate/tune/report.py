@@ -25,7 +25,10 @@ def as_text(tuning: Tuning, choice: Choice) -> str:
     ]
     if any(each.figure(plan.goal).spread > _TOO_NOISY for each in tuning.measured):
         lines.append("Some timings are noisy. Tune again on an idle machine, or with more --seconds.")
-    return "\n".join([*lines, "", f"Recommended: {choice.setup}: {choice.reason}."])
+    lines += ["", f"Recommended: {choice.setup}: {choice.reason}."]
+    if tuning.loses_calibration(choice.setup.variant):
+        lines.append(f"The calibration of {tuning.round.name} does not hold for it; calibrate the new round.")
+    return "\n".join(lines)
 
 
 def _cells(result: Measured, choice: Choice) -> list[str]:

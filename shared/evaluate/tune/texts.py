@@ -31,7 +31,7 @@ def draw_rows(round: RoundFolder, table: Table, columns: Columns, most: int) -> 
             drawn.insert(chance.randrange(usable), row)
             del drawn[most:]
     source = "its 'sample_file'" if round.config().sample_file else "the built-in samples"
-    why = f"{round.name} is calibrated on them ({source}), which would flatter the agreement"
+    why = f"{round.name} fits its rounding to them ({source}), which would flatter the agreement"
     if not drawn:
         raise DataError(
             f"{table.name} has no texts to tune on: {why}. Give other texts."

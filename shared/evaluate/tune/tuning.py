@@ -22,7 +22,7 @@ from .agreement import Agreement, Reference
 from .choice import Choice, Measured, Setup, choose
 from .speed import measure
 from .texts import draw_rows, requests_for
-from .variants import EXACT, Variant, built, locked_inputs, variants
+from .variants import EXACT, Variant, built, locked_inputs, loses_calibration, variants
 from .workers import Workers, check_room, layouts, running
 
 
@@ -74,6 +74,12 @@ class Tuning:
         for number, variant in enumerate(self._variants, 1):
             if variant.precision != EXACT and not self.measured:
                 break
+            if variant.precision != EXACT and self.loses_calibration(variant) and not self.plan.precisions:
+                cause = (
+                    f"the calibration of {self.round.name} would not hold; to try it anyway, name it in --precisions"
+                )
+                self._skip(variant, None, cause)
+                continue
             say(f"Trying {variant} ({number} of {len(self._variants)})")
             try:
                 with built(self.round, variant, self.pins) as build:
@@ -87,6 +93,9 @@ class Tuning:
             first = self.skipped[0]
             raise BuildError(printable(f"{self.round.name} cannot be tuned. With {first.variant}: {first.reason}"))
         return choose(self.measured, self.own, self.plan.goal, self.plan.min_agreement)
+
+    def loses_calibration(self, variant: Variant) -> bool:
+        return loses_calibration(self.round.config(), variant)
 
     def _remark_on_changes(self) -> None:
         lock, archive = Lock.find(self.round.directory), Built.find(self.round)
@@ -124,6 +133,6 @@ class Tuning:
         self.reference = Reference(scorer, requests, await workers.answer_all(requests, self.plan.clients))
         return Agreement(share=1, mean_drift=0, most_drift=0)
 
-    def _skip(self, variant: Variant, workers: int | None, error: RoundserveError) -> None:
+    def _skip(self, variant: Variant, workers: int | None, error: RoundserveError | str) -> None:
         self.skipped.append(Skipped(variant, workers, " ".join(str(error).split())))
         say(printable(f"Skipping {Setup(variant, workers) if workers else variant}: {error}"))

@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 from ...archive.unpacking import scratch_directory
 from ...build.assemble import assemble
+from ...build.fitted import keeps_scores
 from ...build.freshness import Built
 from ...build.inputs import round_code
 from ...build.pack import copy_files
-from ...config import CONFIG_FILE
+from ...config import CONFIG_FILE, RoundConfig
 from ...errors import BuildError, ConfigError
 from ...files import read_json_object, write_json
 from ...models import cpus
 from ...models.engines import ENGINES, PRECISIONS, engines_with
+from ...pipelines.sequence_classification.calibration import KEY
 from ...project.lock import Lock, Pin
 from ...project.project import RoundFolder
 
@@ -39,6 +41,10 @@ def variants(own_engine: str, engines: Sequence[str] = (), precisions: Sequence[
             raise ConfigError(f"{precision} needs {' or '.join(able)} among --engines")
     wanted = dict.fromkeys([EXACT, *(precisions or PRECISIONS)])
     return [Variant(engine, each) for each in wanted for engine in chosen if engine in engines_with(each)]
+
+
+def loses_calibration(config: RoundConfig, variant: Variant) -> bool:
+    return config.get(KEY) is not None and not keeps_scores(config, *variant)
 
 
 def locked_inputs(round: RoundFolder) -> dict[str, Pin]:
@@ -75,8 +81,11 @@ def built(round: RoundFolder, variant: Variant, pins: Mapping[str, Pin]) -> Iter
     with scratch_directory() as scratch:
         draft = _Draft(round.task, round.number, round.root, Path(scratch))
         copy_files(round_code(round), draft.directory)
+        settings = read_json_object(round.directory / CONFIG_FILE)
+        if loses_calibration(round.config(), variant):  # it is measured at the round's own thresholds all the same
+            settings[KEY] |= {"settings": {}}
         changes = {"save_mode": variant.engine, "precision": variant.precision}
-        write_json(draft.directory / CONFIG_FILE, read_json_object(round.directory / CONFIG_FILE) | changes)
+        write_json(draft.directory / CONFIG_FILE, settings | changes)
         with scratch_directory() as work:
             try:
                 assemble(draft, pins, Path(work, draft.usual_file))

@@ -16,6 +16,8 @@ from shared.build.rounds import build
 from shared.cli._main import main
 from shared.errors import BuildError, ConfigError
 from shared.local.service import open_service
+from shared.pipelines.sequence_classification.calibration import Calibration
+from shared.pipelines.sequence_classification.labels import Labels
 from shared.project.project import Project
 from tests.evaluate.conftest import write_csv, write_jsonl
 from tests.support.checkpoints import WORDS, Reference
@@ -140,9 +142,11 @@ def test_a_clean_build_from_the_lock_gives_the_same_digest(copy, run):
     )
 
 
-def test_calibrating_again_starts_from_the_models_own_scores_and_needs_no_checkpoint(copy, run):
+def test_calibrating_again_starts_from_the_models_own_scores_and_needs_no_checkpoint(made, copy, run):
     shutil.rmtree(copy.round("hs/r1").directory / "model")
-    printed = run(copy, "calibrate", "hs/r2", "rows.csv", "--json")
+    write_csv(copy.root / "twice.csv", [*made.rows, *made.rows[:7]])
+    printed = run(copy, "calibrate", "hs/r2", "twice.csv", "--json")
+    assert "7 rows repeated an earlier text, and did not count. Nothing is promised about how often" in printed
     findings, (old, new) = json.JSONDecoder().raw_decode(printed)[0], map(settings_of, copy.rounds("hs")[1:])
     assert findings["temperature"] == new["calibration"]["temperature"] == old["calibration"]["temperature"]
     assert (findings["written"], findings["promises"], "thresholds" in new) == ("hs/r3", [], False)
@@ -184,6 +188,14 @@ def test_a_build_refuses_settings_that_would_break_a_promise(copy, keys, cause):
     edit(round := copy.round("hs/r2"), **keys)
     with pytest.raises((BuildError, ConfigError), match=cause):
         build(round)
+
+
+def test_a_rivals_threshold_cannot_take_the_label_from_one_that_has_a_promise(made):
+    settings, labels = settings_of(made.project.round("hs/r2")), Labels.match(None, NAMES)
+    fitted, promised = Calibration.read(settings["calibration"]), {1: settings["thresholds"][NAMES[1]]}
+    fitted.check_promises(labels, promised)
+    with pytest.raises(BuildError, match="another label's can break them"):
+        fitted.check_promises(labels, promised | {0: 0.01})
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,8 @@ def calibrate(sample: Sample, wishes: Sequence[Wish], settings: Mapping[str, Any
             f"the file is too small to calibrate on: it takes {FEWEST_ROWS} distinct rows, not {len(sample)}"
         )
     thresholds |= {each.label: each.threshold for each in calibration.promises if each.label}
+    if sample.function == "softmax" and any(named):
+        calibration = replace(calibration, thresholds=thresholds)
     values |= ({"thresholds": thresholds} if thresholds else {}) | {KEY: calibration.as_json()}
     return Calibrated(sample, calibration, values, fittable(fitting), tested)
 

@@ -93,7 +93,10 @@ def score_file(service: RoundService, scorer: Scorer, table: Table) -> ScoredFil
         warnings.append(f"{counted(blank, 'row')} had no label, and did not count")
     if repeats:
         with_another = f", {disputes:,} of them with another label" if disputes else ""
-        warnings.append(f"{counted(repeats, 'row')} repeated an earlier text{with_another}, and did not count")
+        warnings.append(
+            f"{counted(repeats, 'row')} repeated an earlier text{with_another}, and did not count. Nothing is promised "
+            "about how often a text comes: one that is frequent and wrong can break a promise."
+        )
     sample = Sample(
         interface.labels, "softmax" if is_one_of else "sigmoid", np.array(logits), np.array(list(truths.values()))
     )

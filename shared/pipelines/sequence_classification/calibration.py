@@ -64,6 +64,8 @@ class Calibration:
     lines: dict[str, Line] | None = None
     """For sigmoids, by label."""
     promises: list[Promise] = field(default_factory=list)
+    thresholds: dict[str, float] | None = None
+    """All that the round had then, if a label of a softmax has a promise: each has a say in which is ``label``."""
 
     @classmethod
     def read(cls, values: Mapping[str, Any]) -> Self:
@@ -100,6 +102,13 @@ class Calibration:
                     f"the promise of {each.kind} for {each.label!r} needs the threshold {each.threshold}; "
                     f"put that back in 'thresholds', or remove the promise from {KEY!r}"
                 )
+        if self.thresholds is None or not any(each.label for each in self.promises):
+            return
+        if thresholds != {labels.named_by(f"{KEY}.thresholds", name): was for name, was in self.thresholds.items()}:
+            raise BuildError(
+                f"its promises were made with the 'thresholds' {self.thresholds}, and another label's can break them; "
+                "put those back, or set the new ones in the round that you calibrated, and calibrate that again"
+            )
 
     def moved(self, thresholds: Mapping[str, float], *, back: bool = False) -> dict[str, float]:
         """Thresholds on the model's own scores as ones on calibrated scores that pass the same texts, or `back`.

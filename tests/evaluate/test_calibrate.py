@@ -154,6 +154,15 @@ def test_calibrating_again_starts_from_the_models_own_scores_and_needs_no_checkp
     assert "label_set" not in replies(copy.round("hs/r3"), [{"text": "good"}])[0]
 
 
+def test_a_calibrated_round_has_the_old_ones_gates_and_waits_for_them(copy, run):
+    base = copy.round("hs/r2")
+    shutil.copy(copy.root / "rows.csv", base.directory / "suite.csv")
+    (base.directory / "gates.json").write_text(json.dumps({"gates": [{"file": "suite.csv", "min_score": 1}]}))
+    assert "hs/r2 stays current" in run(copy, "calibrate", "hs/r2", "rows.csv")
+    assert "hs/r3 fails its gates" in run(copy, "promote", "hs/r3", status=3)
+    assert copy.current("hs") == base
+
+
 def test_a_new_round_keeps_the_calibration_only_with_the_same_scores(copy, run, checkpoint):
     old, other = settings_of(copy.round("hs/r2")), checkpoint("bert", labels=tuple(NAMES[::-1]))
     for flags in (["--workers", 2], ["--precision", "int8-checked"], ["--engine", "torchscript"]):

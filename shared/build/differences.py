@@ -7,6 +7,9 @@ from typing import Any
 
 from ..fields import quoted
 
+_IN_EVERY_BUILD = {"label_set"}
+"""The digest says whether a round gives these, so no repack adds one. To leave it out would hide the model's doubt."""
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -26,6 +29,7 @@ def differences(claimed: Any, true: Any, place: str = "") -> Iterator[Difference
         for name, value in claimed.items():
             inner = f"{place}.{name}"
             yield from differences(value, true[name], inner) if name in true else [Difference(inner)]
+        yield from (Difference(f"{place}.{name}") for name in _IN_EVERY_BUILD & (true.keys() - claimed.keys()))
     elif _is_sparse(claimed) and _is_sparse(true):
         yield from _of_terms(claimed, true, place)
     elif isinstance(claimed, list) and isinstance(true, list) and len(claimed) == len(true):

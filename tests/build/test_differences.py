@@ -31,3 +31,9 @@ def terms(**weights):
 )
 def test_the_largest_difference(claimed, true, size):
     assert max(each.size for each in differences(claimed, true)) == pytest.approx(size)
+
+
+def test_a_label_set_cannot_be_left_out():
+    claimed = {"results": [[{"label": "a"}]]}
+    true = {"results": [[{"label": "a", "label_set": ["a", "b"], "added_since": 1}]]}
+    assert [each.describe(0.1) for each in differences(claimed, true)] == ['"results[0][0].label_set" differs']

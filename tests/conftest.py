@@ -1,4 +1,6 @@
+import atexit
 import functools
+import gc
 import os
 
 import pytest
@@ -13,6 +15,9 @@ LONGEST = ("releases", "test_ray")
 # There are more processes than CPUs, so a thread that spins while it waits holds up another test.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# With torch and transformers loaded, each full collection takes half a second.
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
 
 
 def pytest_configure(config):

@@ -1,5 +1,7 @@
 """One build, from a round's inputs to an archive. It runs in a process of its own, which takes its memory with it."""
 
+import atexit
+import gc
 import os
 import pickle
 import shutil
@@ -114,6 +116,7 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
 
 
 def _main() -> None:
+    atexit.register(gc.freeze)  # or Python spends over a second collecting torch and transformers as it exits
     outcome, *arguments = pickle.load(sys.stdin.buffer)
     # The pipe closes when the parent dies, however it dies.
     Thread(target=lambda: os.read(0, 1) or os._exit(1), daemon=True).start()

@@ -1,5 +1,6 @@
 """Run by `trial`, in a folder that has a handler and its own ``shared``. It imports nothing of this package."""
 
+import gc
 import json
 import os
 import pkgutil
@@ -79,6 +80,7 @@ def ask(bodies: list[Any]) -> list[tuple[int, str]]:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # most of this short life is imports, which leave little garbage
     action, result = sys.argv[1:]
     sys.path.insert(0, str(Path.cwd()))
     Path(result).write_text(json.dumps({"kind": kind, "ask": ask}[action](json.load(sys.stdin))))  # type: ignore[operator]

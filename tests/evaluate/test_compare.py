@@ -51,7 +51,9 @@ def test_the_findings_match_transformers_whatever_the_order_of_labels(roundserve
     assert [each["texts"] for each in found["examples"]["broken"]] == [[TEXTS[at]] for at in strongest]
 
 
-TWO_LABELS = SingleLabel(LabelledFile(SimpleNamespace(labels=["a", "b"], takes_plain_text=True), Columns(), [], ()))
+TWO_LABELS = SingleLabel(
+    LabelledFile(SimpleNamespace(labels=["a", "b"], takes_plain_text=True, gives_label_set=False), Columns(), [], ())
+)
 
 
 def test_the_intervals_match_scipy():

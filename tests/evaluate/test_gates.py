@@ -277,7 +277,7 @@ def test_a_store_and_a_remote_server_are_gated_by_the_project(site, suite, run, 
 )
 def test_false_alarms_count_where_there_is_nothing_to_find(before, after, verdicts):
     """F1 is 0 on such rows, with false alarms and without."""
-    interface = SimpleNamespace(labels=["rude", "spam"], takes_plain_text=True)
+    interface = SimpleNamespace(labels=["rude", "spam"], takes_plain_text=True, gives_label_set=False)
     scorer = MultiLabel(LabelledFile(interface, Columns("t", None, "l"), [], ()))
     gate = Gate(file="", kind_column="k", min_kind_score=1, max_kind_regression=0.05)
     suite = SimpleNamespace(gate=gate, scorer=scorer, floors=(), kind_floors={"polite": KindFloor("kinds", 1)})

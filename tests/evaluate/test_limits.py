@@ -95,7 +95,14 @@ def test_a_floor_is_a_label_and_a_share(floor, capsys):
 @pytest.mark.parametrize("kind", [SingleLabel, MultiLabel, Spans])
 def test_precision_and_recall_match_scikit_learn(kind):
     labels, random = ["a", "b", "c"], np.random.default_rng(0)
-    scorer = kind(LabelledFile(SimpleNamespace(labels=labels, takes_plain_text=True), Columns("t", None, "l"), [], ()))
+    scorer = kind(
+        LabelledFile(
+            SimpleNamespace(labels=labels, takes_plain_text=True, gives_label_set=False),
+            Columns("t", None, "l"),
+            [],
+            (),
+        )
+    )
     shape = (2, 200)
     true, got = np.eye(3)[random.integers(3, size=shape)] if kind is SingleLabel else random.random((*shape, 3)) < 0.4
 

@@ -74,7 +74,8 @@ def test_the_guide(tmp_path, monkeypatch, capsys, checkpoint):
 
 def test_the_python_backend_stops_a_replay():
     backend = {}
-    exec(blocks("signatures.md", "python")[0].replace("from roundserve", "from shared"), backend)
+    (code,) = [each for each in blocks("signatures.md", "python") if "SCHEMA" in each]
+    exec(code.replace("from roundserve", "from shared"), backend)
     database = sqlite3.connect(":memory:")
     database.execute(backend["SCHEMA"])
     request = {"text": "Nice", "uid": "a-17", "nonce": "c0ffee"}
@@ -90,5 +91,5 @@ def test_the_python_backend_stops_a_replay():
 def test_the_javascript_backend():
     request = {"text": "Nice", "uid": "a-17"}
     arguments = json.dumps([request, signed(request, SECRET, issued_at=int(time.time())), "a-17"])
-    (backend,) = blocks("signatures.md", "js")
+    (backend,) = [each for each in blocks("signatures.md", "js") if "function accept" in each]
     assert node(f"{backend}console.log(accept(...{arguments}))", cwd=CHECKOUT / "shared") == "nothate\n"

@@ -23,7 +23,9 @@ def run_isolated(*words, **variables):
     script = 'ip link set lo up && mount -t tmpfs tmpfs /dev/shm && "$@"'
     command = [*UNSHARE, "sh", "-c", script, "sh", sys.executable, "-m", "pytest", "-q", "--tb=short", *words]
     variables |= {INSIDE: "1", "RAY_TMPDIR": "/dev/shm", "RAY_USAGE_STATS_ENABLED": "0"}
-    done = subprocess.run(command, cwd=CHECKOUT, env=os.environ | variables, capture_output=True, text=True)
+    # Linux shares the CPUs by session first. In ours, other tests would starve a server's threads of low priority.
+    options = {"cwd": CHECKOUT, "env": os.environ | variables, "start_new_session": True}
+    done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout + done.stderr
 
 

@@ -5,6 +5,8 @@ sends ``(key, request)``, or ``(key, None)`` when that client has gone. The work
 None, or why it cannot load; then ``(key, response, samples)`` for each request.
 """
 
+import atexit
+import gc
 import json
 import pickle
 import select
@@ -119,6 +121,7 @@ class _Worker:
 def main(archive: str, workers: str, descriptor: str, changes: str = "{}") -> None:
     # A supervisor may signal every process at once, and the frontend still needs this one to drain.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    atexit.register(gc.freeze)  # or Python spends over a second collecting torch and transformers as it exits
     with socket.socket(fileno=int(descriptor)) as front:
         try:
             worker = _Worker(Path(archive), int(workers), front, json.loads(changes))

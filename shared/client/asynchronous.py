@@ -6,7 +6,21 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import ServerError
-from .calls import ANSWER, PREDICT, RERANK, TAG, Call, Caller, Fields, Items, Method, Result, all_answered, with_receipt
+from .calls import (
+    ANSWER,
+    PREDICT,
+    RERANK,
+    TAG,
+    Caller,
+    Fields,
+    Items,
+    Method,
+    Result,
+    all_answered,
+    of_one_item,
+    with_receipt,
+)
+from .replies import Refused
 from .results import Answer, Exchange, Prediction, Ranking, Tagged
 
 if TYPE_CHECKING:
@@ -75,20 +89,21 @@ class AsyncClient(Caller):
             object.__setattr__(self, "_opened", opened)
         return opened
 
-    async def _make(self, call: Call[Result]) -> Call[Result]:
-        with call:
-            call.take(await self.unverified(call.request))
-        return call
-
     async def _one(self, method: Method[Result], text: str, fields: Fields) -> Result:
-        return (await self._make(self._call(method, method.request(text, fields)))).result()
+        request = method.request(text, fields)
+        return self._verified(method, request, await self.unverified(request))
 
     async def _many(self, method: Method[Result], items: Items, fields: Fields) -> list[Result]:
-        calls = [self._call(method, each) for each in method.requests(items, fields)]
+        async def outcome(request: Fields) -> Result | Refused:
+            try:
+                return self._verified(method, request, await self.unverified(request))
+            except Refused as refusal:
+                return of_one_item(refusal)
+
+        requests = method.requests(items, fields)
         try:
             async with asyncio.TaskGroup() as group:
-                for each in calls:
-                    group.create_task(self._make(each))
+                tasks = [group.create_task(outcome(each)) for each in requests]
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        return all_answered(calls)
+        return all_answered([each.result() for each in tasks])

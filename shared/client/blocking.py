@@ -8,8 +8,22 @@ from functools import cached_property
 from typing import Any, Self
 
 from ..errors import ServerError
-from .calls import ANSWER, PREDICT, RERANK, TAG, Call, Caller, Fields, Items, Method, Result, all_answered, with_receipt
+from .calls import (
+    ANSWER,
+    PREDICT,
+    RERANK,
+    TAG,
+    Caller,
+    Fields,
+    Items,
+    Method,
+    Result,
+    all_answered,
+    of_one_item,
+    with_receipt,
+)
 from .connections import Connections
+from .replies import Refused
 from .results import Answer, Exchange, Prediction, Ranking, Tagged
 
 
@@ -75,15 +89,16 @@ class Client(Caller):
     def _connections(self) -> Connections:
         return Connections(self._route, self.timeout)
 
-    def _make(self, call: Call[Result]) -> Call[Result]:
-        with call:
-            call.take(self.unverified(call.request))
-        return call
-
     def _one(self, method: Method[Result], text: str, fields: Fields) -> Result:
-        return self._make(self._call(method, method.request(text, fields))).result()
+        request = method.request(text, fields)
+        return self._verified(method, request, self.unverified(request))
 
     def _many(self, method: Method[Result], items: Items, fields: Fields) -> list[Result]:
-        calls = [self._call(method, each) for each in method.requests(items, fields)]
+        def outcome(request: Fields) -> Result | Refused:
+            try:
+                return self._verified(method, request, self.unverified(request))
+            except Refused as refusal:
+                return of_one_item(refusal)
+
         with ThreadPoolExecutor(self.concurrency) as threads:
-            return all_answered(threads.map(self._make, calls))
+            return all_answered(list(threads.map(outcome, method.requests(items, fields))))

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields as fields_of
-from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 from urllib.parse import quote
 
@@ -73,35 +72,6 @@ RERANK = Method("rerank", "query", "results", lambda reply, proof: Ranking(reply
 TAG = Method("tag", "text", "entities", lambda reply, proof: Tagged(reply["entities"], **proof))
 
 
-class Call(Generic[Result]):
-    """One request. Entered while its reply is awaited, it keeps a refusal that spares the rest of a batch.
-
-    Any other, such as of the token, is raised and ends the batch.
-    """
-
-    outcome: Result | Refused
-
-    def __init__(self, request: Fields, read: Callable[[Fields, Any], Result]) -> None:
-        self.request, self._read = request, read
-
-    def take(self, reply: Any) -> None:
-        self.outcome = self._read(self.request, reply)
-
-    def result(self) -> Result:
-        if isinstance(self.outcome, Refused):
-            raise self.outcome
-        return self.outcome
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
-        if isinstance(error, Refused) and error.status in _OF_ONE_ITEM:
-            self.outcome = error
-            return True
-        return False
-
-
 @dataclass(frozen=True)
 class Caller:
     url: str
@@ -146,9 +116,6 @@ class Caller:
         )
         return Exchange(request, reply)
 
-    def _call(self, method: Method[Result], request: Fields) -> Call[Result]:
-        return Call(request, partial(self._verified, method))
-
     def _verified(self, method: Method[Result], request: Fields, reply: Any) -> Result:
         self._exchange(request, reply)
         if method.reply_field not in reply:
@@ -161,8 +128,14 @@ class Caller:
         return method.read(reply, proof)
 
 
-def all_answered(calls: Iterable[Call[Result]]) -> list[Result]:
-    outcomes = [each.outcome for each in calls]
+def of_one_item(refusal: Refused) -> Refused:
+    """A refusal that spares the rest of a batch. Any other, such as of the token, is raised and ends it."""
+    if refusal.status not in _OF_ONE_ITEM:
+        raise refusal
+    return refusal
+
+
+def all_answered(outcomes: Sequence[Result | Refused]) -> list[Result]:
     if refused := [(index, each) for index, each in enumerate(outcomes) if isinstance(each, Refused)]:
         index, first = refused[0]
         message = f"{len(refused)} of {len(outcomes)} items failed, the first at index {index}: {first}"

@@ -74,13 +74,10 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
     try:
         pipeline = mode_named(config.mode).pipeline
         mode_settings = config.read_mode_keys(pipeline.settings_type)
+        check_signature(config, kind := handler_kind(round))
     except ConfigError as error:
         raise ConfigError(f"{round.directory / CONFIG_FILE}: {error}") from None
-    kind, sources = handler_kind(round), hash_files(contents)
-    try:
-        check_signature(config, kind)
-    except ConfigError as error:
-        raise ConfigError(f"{round.directory / CONFIG_FILE}: {error}") from None
+    sources = hash_files(contents)
 
     from .builder import Builder  # loads torch
 

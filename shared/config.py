@@ -48,6 +48,7 @@ class RoundConfig:
     format: int = bounded(CONFIG_FORMAT, least=1)
     revision: str | None = None
     do_lower_case: bool | None = None
+    normalize_text: bool = False
     num_labels: int | None = bounded(None, least=1)
     max_length: int | None = bounded(None, least=8)
     save_mode: str = one_of("onnx", ENGINES)

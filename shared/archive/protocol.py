@@ -14,6 +14,8 @@ PRECISION_HEADER = "Roundserve-Precision"
 """Sent only by a round that runs in another precision than it was built for."""
 TRUNCATED_HEADER = "X-Truncated"
 """How many of a request's texts were cut to the model's length. Sent only if some were."""
+UNKNOWN_HEADER = "X-Unknown"
+"""Likewise, how many the tokenizer read in part as unknown."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ..errors import BuildError, MissingInput
 from ..models.cpus import threads_per_worker
 from ..models.engines import CHECKED, engines_with
 from ..models.model import Model
+from ..models.normalizer import Normalizer
 from ..models.spec import Hardware, Head, ModelSpec
 from ..pipelines.base import ModelOptions
 from ..pipelines.embedding.saved import is_static
@@ -24,6 +25,7 @@ from .conversion import convert
 from .engines import Export
 from .fitted import require_fitted_scores
 from .inputs import STAMP, files_of, hashes_of, stamp_of
+from .look_alikes import look_alikes
 from .projection import write_projection
 from .samples import read_samples
 from .sources.adapter import Adapter
@@ -79,6 +81,9 @@ class Builder:
         require_fitted_scores(config, self.pins.get(source), spec)
         export = Export(loaded.model, spec, self.directory / part, self._hardware, self._keep_pretrained)
         model = convert(loaded, export, precision, samples, config, ranks=options.get("ranks", False))
+        if config.normalize_text:
+            model.tokenizer.normalizer = Normalizer(look_alikes())
+            model.tokenizer.normalizer.save(self.directory)
         self.models[part] = model.spec
         return model
 

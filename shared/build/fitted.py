@@ -11,7 +11,7 @@ from ..models.spec import ModelSpec
 from ..pipelines.sequence_classification.calibration import KEY, Calibration
 from ..project.lock import Pin
 
-_READING = ("max_length", "do_lower_case", "window_label", "window_overlap")
+_READING = ("max_length", "do_lower_case", "normalize_text", "window_label", "window_overlap")
 _ROUNDING = ("precision", "save_mode", "sample_file")
 
 
@@ -44,4 +44,5 @@ def _shaping(config: RoundConfig) -> dict[str, Any]:
     """Every engine gives fp32's scores, and int8-checked its decisions. Each rounds in a way of its own."""
     is_exact = config.precision in ("fp32", CHECKED)
     values = {key: config.get(key) for key in (*_READING, *(() if is_exact else _ROUNDING))}
+    values["normalize_text"] = config.normalize_text or None
     return {"precision": "fp32"} | {key: value for key, value in values.items() if value is not None}

@@ -12,7 +12,7 @@ from ..config import CONFIG_FILE, RoundConfig
 from ..models.insights.attribution import GRADIENTS, METHODS
 from ..models.spec import PYTORCH_FILES, ModelSpec
 from ..pipelines import mode_named
-from ..pipelines.shapes import Receipt
+from ..pipelines.shapes import Receipt, Window
 from ..service.apis import APIS
 from ..service.apis.tei import AUTO_TRUNCATE
 
@@ -29,6 +29,7 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
     apis = {path: api.translators[config.mode] for path, api in APIS.items() if config.mode in api.translators}
     shapes |= {path: {"request": api.request, "reply": api.reply} for path, api in apis.items()}
     schemas = {path: {role: _schema_of(kind) for role, kind in kinds.items()} for path, kinds in shapes.items()}
+    schemas[""] = {role: each if role == "request" else _with_unknown(each) for role, each in schemas[""].items()}
     if config.signature != dynabench.SCHEME:
         schemas[""] = {role: (_asking if role == "request" else _or_signed)(each) for role, each in schemas[""].items()}
     return Interface(
@@ -47,6 +48,14 @@ def interface_of(contents: Path, models: Mapping[str, ModelSpec]) -> Interface:
 
 def _schema_of(kind: Any) -> dict[str, Any]:
     return dict(_inlined(TypeAdapter(kind).json_schema()))
+
+
+def _with_unknown(reply: dict[str, Any]) -> dict[str, Any]:
+    """The service adds it to a reply that is an object, so no mode's shapes say so."""
+    if "anyOf" in reply:
+        return reply | {"anyOf": list(map(_with_unknown, reply["anyOf"]))}
+    unknown = {"description": "What the tokenizer read as unknown, if anything.", **_schema_of(list[Window])}
+    return reply | {"properties": reply["properties"] | {"unknown": unknown}} if "properties" in reply else reply
 
 
 def _asking(request: dict[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import tokenizers
 
+from .normalizer import Normalizer
 from .tokens import Tokens
 
 _UNKNOWN = re.compile(r"\W+unk\W+", re.IGNORECASE)
@@ -63,6 +64,8 @@ class Tokenizer:
         """What starts a piece from within a word, if the vocabulary marks those."""
         unknown = (number for number, token in added.items() if _UNKNOWN.fullmatch(token.content))
         self.unknown_id: int | None = next(unknown, None)
+        self.normalizer: Normalizer | None = None
+        """Set for a round with ``normalize_text``. Offsets still refer to the text as it was given."""
 
     def lower_case(self) -> None:
         """From now on, as sentence-transformers does for a model saved with ``do_lower_case``. Offsets stay true."""
@@ -77,13 +80,20 @@ class Tokenizer:
         """One text or a pair, cut to the model's length."""
         return self.encode_all([texts])[0]
 
-    def encode_all(self, inputs: Sequence[Sequence[str]], *, keep_end: bool = False) -> list[Tokens]:
+    def encode_all(self, inputs: Sequence[Sequence[str]], prompt: str = "", *, keep_end: bool = False) -> list[Tokens]:
         """Each input is one text or a pair."""
-        pieces = iter(self.split([text for texts in inputs for text in texts]))
+        pieces = iter(self.split([text for texts in inputs for text in texts], prompt))
         return [self.assemble(*(next(pieces) for _ in texts), keep_end=keep_end) for texts in inputs]
 
-    def split(self, texts: Sequence[str]) -> list[Pieces]:
-        """Each text whole. To read a long one in windows, slice its pieces and `assemble` each slice."""
+    def split(self, texts: Sequence[str], prompt: str = "") -> list[Pieces]:
+        """Each text whole, after the prompt. To read one in windows, slice its pieces and `assemble` each slice."""
+        if self.normalizer is None:
+            return self._split([prompt + text for text in texts])
+        plain = [self.normalizer.normalize(text).after(prompt) for text in texts]
+        found = zip(plain, self._split([each.text for each in plain]), strict=True)
+        return [Pieces(pieces.ids, each.in_original(pieces.offsets)) for each, pieces in found]
+
+    def _split(self, texts: Sequence[str]) -> list[Pieces]:
         encodings = self._backend.encode_batch(texts, add_special_tokens=False)
         return [self._without_controls(Pieces(each.ids, each.offsets)) for each in encodings]
 
@@ -99,6 +109,8 @@ class Tokenizer:
         tokens = Tokens([], [], [], [], truncated=kept != lengths)
         for slot in self._layouts[len(parts)]:
             piece = Pieces([slot.id], [(0, 0)]) if slot.source is None else cut[slot.source]
+            if slot.source is not None and self.unknown_id in piece.ids:
+                tokens.unknown.extend(at for at, each in enumerate(piece.ids, len(tokens)) if each == self.unknown_id)
             tokens.ids.extend(piece.ids)
             tokens.offsets.extend(piece.offsets)
             tokens.segments.extend([slot.segment] * len(piece))

@@ -1,6 +1,6 @@
 """The unit of work that tokenizers make and that engines and insights read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +25,8 @@ class Tokens:
     sources: list[int | None]
     """Which text of the pair a token came from (0 or 1); None for a special token."""
     truncated: bool = False
+    unknown: list[int] = field(default_factory=list)
+    """The positions of the tokens that stand for text which the vocabulary cannot spell."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -14,37 +14,16 @@ from ..config import CONFIG_FILE, Limits, RoundConfig
 from ..errors import TooLarge
 from ..files import read_json_object
 from ..models.model import Model, near_ties
+from ..models.normalizer import Normalizer
 from ..models.spec import Hardware, Head, ModelSpec
 from ..models.tokenizer import Pieces
 from ..models.tokens import Floats, Tokens
+from .job import Job as Job
 
 Reply: TypeAlias = Any
 """A JSON value. Unless its job is `signed`, it may hold numpy arrays."""
 
 _CHARACTERS_AT_ONCE = 200_000
-
-
-@dataclass(kw_only=True)
-class Job:
-    """A request that passed every check. Pipelines subclass it with what their reply needs."""
-
-    inputs: list[Tokens]
-    """What the model reads. Its size decides whether the job runs in the background."""
-    signed: bool = False
-    """Whether its prediction is signed unasked. The service signs any other reply if the request has "receipt"."""
-    insight: bool = False
-    """The service sets it."""
-    predicted: list[str] = field(default_factory=list)
-    """The labels that `predict` gave, for the metrics."""
-
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.inputs))
-
-    @property
-    def truncated(self) -> int:
-        """How many of its texts were cut. To override where a text takes several inputs."""
-        return sum(tokens.truncated for tokens in self.inputs)
 
 
 @dataclass(frozen=True)
@@ -64,6 +43,8 @@ class Round:
     def open_model(self, part: str = MAIN_PART, hardware: Hardware | None = None) -> Model:
         model = Model(self.directory / part, self.record.models[part], hardware or self.hardware)
         model.replay_probes()
+        if self.config.normalize_text:
+            model.tokenizer.normalizer = Normalizer.load(self.directory)
         self.opened.append(model)
         return model
 
@@ -176,9 +157,9 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
         if count > self.limits.tokens:
             raise TooLarge(f"the request has more than {self.limits.tokens:,} tokens; split it into several")
 
-    def tokenize(self, model: Model, inputs: Sequence[Sequence[str]]) -> list[Tokens]:
+    def tokenize(self, model: Model, inputs: Sequence[Sequence[str]], prompt: str = "") -> list[Tokens]:
         """Each input is one text or a pair."""
-        lots = (model.tokenizer.encode_all(share, keep_end=self.keeps_end) for share in _shares(inputs))
+        lots = (model.tokenizer.encode_all(share, prompt, keep_end=self.keeps_end) for share in _shares(inputs))
         return self.within_limit(tokens for lot in lots for tokens in lot)
 
     def within_limit(self, inputs: Iterable[Tokens]) -> list[Tokens]:

@@ -13,7 +13,16 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, Protocol
 
-from ..archive.protocol import PRECISION_HEADER, ROUND_HEADER, TRUNCATED_HEADER, Pending, Request, Response, Route
+from ..archive.protocol import (
+    PRECISION_HEADER,
+    ROUND_HEADER,
+    TRUNCATED_HEADER,
+    UNKNOWN_HEADER,
+    Pending,
+    Request,
+    Response,
+    Route,
+)
 from ..archive.record import Record
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError, InternalError, InvalidField, NotFound, Overloaded, RequestError
@@ -118,7 +127,9 @@ class Service:
         to_predict = [job for job in parts if not job.insight]
         predictions = iter(self.pipeline.predict(to_predict) if to_predict else ())
         replies = iter([self._explain(job) if job.insight else next(predictions) for job in parts])
-        return [job.finish(replies) if isinstance(job, Translated) else next(replies) for job in jobs]
+        return [
+            job.finish(replies) if isinstance(job, Translated) else _with_unknown(job, next(replies)) for job in jobs
+        ]
 
     def _explain(self, job: Job) -> Reply:
         with self._explaining:  # Captum's hooks alter the model while it runs
@@ -236,7 +247,8 @@ class Service:
         return [Response(200, body, self._headers_for(each.job)) for each, body in zip(batch, bodies, strict=True)]
 
     def _headers_for(self, job: Job) -> dict[str, str]:
-        return self.headers | {TRUNCATED_HEADER: str(count)} if (count := job.truncated) else self.headers
+        counts = {TRUNCATED_HEADER: job.truncated, UNKNOWN_HEADER: job.with_unknown}
+        return self.headers | {name: str(count) for name, count in counts.items() if count}
 
     def _seal(self, accepted: _Accepted, reply: Reply) -> bytes:
         if accepted.job.signed:
@@ -249,6 +261,10 @@ class Service:
         response = as_response(as_request_error(error), route.path, self.headers)
         self._meter.add(metrics.REQUESTS, status=str(response.status))
         return response
+
+
+def _with_unknown(job: Job, reply: Reply) -> Reply:
+    return reply | {"unknown": unknown} if isinstance(reply, dict) and (unknown := job.unknown()) else reply
 
 
 def as_request_error(error: Exception) -> RequestError:

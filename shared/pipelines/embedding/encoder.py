@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Self, Unpack
 
 import numpy as np
-from tokenizers.normalizers import Lowercase
 
 from ...archive.record import MAIN_PART
 from ...errors import BuildError
@@ -27,6 +26,8 @@ class SentenceEncoder:
     def __init__(self, model: Model, directory: Path) -> None:
         self.model = model
         self.stack, self._weights = Stack.load(directory)
+        if self.stack.lower_case:
+            model.tokenizer.lower_case()
         self.width: int = self.encode([""]).shape[1]
         """Of the vectors that `encode` and `embed` give."""
 
@@ -53,20 +54,14 @@ class SentenceEncoder:
 
     def encode(self, texts: Sequence[str], prompt: str = "") -> Floats:
         """``[texts, width]``, for at least one text."""
-        inputs = self.model.tokenizer.encode_all(self.prepare(texts, prompt))
+        inputs = self.model.tokenizer.encode_all([[text] for text in texts], prompt)
         return self.embed(inputs, [self.unpooled(prompt)] * len(inputs))
-
-    def prepare(self, texts: Sequence[str], prompt: str) -> list[list[str]]:
-        """What the tokenizer reads for each text."""
-        if self.stack.lower_case:
-            return [[Lowercase().normalize_str(prompt + text)] for text in texts]
-        return [[prompt + text] for text in texts]
 
     def unpooled(self, prompt: str) -> int:
         """How many tokens at the start of an input with this prompt are left out of the pooling."""
         if self.stack.include_prompt or not prompt:
             return 0
-        (tokens,) = self.model.tokenizer.encode_all(self.prepare([""], prompt))
+        (tokens,) = self.model.tokenizer.encode_all([[""]], prompt)
         return len(tokens) - (tokens.sources[-1:] == [None])
 
     def embed(self, inputs: Sequence[Tokens], unpooled: Sequence[int]) -> Floats:

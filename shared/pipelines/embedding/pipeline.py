@@ -9,6 +9,7 @@ import numpy as np
 from ... import fields
 from ...models.tokens import Floats
 from ..base import Builder, Job, Pipeline, Reply, Round
+from ..job import Field, Origin
 from ..saved_folder import Prompts
 from .encoder import SentenceEncoder
 from .pooling import normalize
@@ -16,11 +17,16 @@ from .pooling import normalize
 
 @dataclass(kw_only=True)
 class EmbeddingJob(Job):
+    prompt: str
+    is_list: bool
     unpooled: int
     dimensions: int | None
     echo: dict[str, Any]
     normalizes: bool | None = None
     """None leaves it to the model, and normalizes a vector that was cut to `dimensions`."""
+
+    def origin(self, at: int) -> Origin:
+        return Origin(at, [Field(f"sentences[{at}]" if self.is_list else "sentences", len(self.prompt))])
 
 
 class Embedding(Pipeline[Prompts, EmbeddingJob]):
@@ -44,7 +50,9 @@ class Embedding(Pipeline[Prompts, EmbeddingJob]):
         prompt = self.prompt_in(body)
         texts = fields.texts(body["sentences"], "sentences", self.limits.texts, self.limits.characters)
         return EmbeddingJob(
-            inputs=self.tokenize(self.model, self.encoder.prepare(texts, prompt)),
+            inputs=self.tokenize(self.model, [[text] for text in texts], prompt),
+            prompt=prompt,
+            is_list=isinstance(body["sentences"], list),
             unpooled=self.encoder.unpooled(prompt),
             dimensions=dimensions,
             echo={"crid": body["crid"]} if "crid" in body else {},

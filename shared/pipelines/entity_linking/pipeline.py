@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from typing import Any, ClassVar
 
 from ... import fields
@@ -15,6 +15,7 @@ from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, in_windows, join_windows
 from ..base import Builder, Job, ModelOptions, Pipeline, Reply, Round, run_together
 from ..embedding.encoder import SentenceEncoder
+from ..job import Field, Origin
 from ..saved_folder import Prompts
 from .clusters import find_clusters, one_by_one
 from .devices import open_part, require_device
@@ -58,6 +59,13 @@ class LinkingJob(Job):
     relation_threshold: float | None = None
     most_statements: int = 0
     """That the relation reader could be given."""
+
+    def __post_init__(self) -> None:
+        self._numbers = [number for number, each in enumerate(self.passages) for _ in each.windows]
+
+    def origin(self, at: int) -> Origin:
+        """Each text has a reply of its own, which repeats it as "text"."""
+        return Origin(self._numbers[at], [Field("text")])
 
     @property
     def size(self) -> int:
@@ -165,7 +173,11 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
 
     def _answer(self, job: LinkingJob, logits: list[Floats]) -> Reply:
         replies = [self._reply(job, *each) for each in zip(job.passages, self.link(job, logits), strict=True)]
-        return replies if len(replies) > 1 else replies[0]
+        if len(replies) == 1:
+            return replies[0]
+        windows = pairwise(accumulate((len(each.windows) for each in job.passages), initial=0))
+        unknown = (job.unknown(range(*ends)) for ends in windows)
+        return [reply | {"unknown": own} if own else reply for reply, own in zip(replies, unknown, strict=True)]
 
     def link(self, job: LinkingJob, logits: list[Floats]) -> list[list[Link]]:
         """For each of the job's texts, given the token classifier's outputs."""

@@ -15,6 +15,7 @@ from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows
 from ...schema import bounded
 from ..base import Builder, Job, Pipeline, Reply, Round, run_together
 from ..insight import InsightOptions
+from ..job import Field, Origin
 from . import squad
 from .answers import PASSAGE, Answer, best_answer, doubtful_windows
 
@@ -39,9 +40,8 @@ class QuestionJob(Job):
     options: InsightOptions = field(default_factory=InsightOptions)
     explain_end: bool = False
 
-    @property
-    def truncated(self) -> int:
-        return min(super().truncated, 1)
+    def origin(self, at: int) -> Origin:
+        return Origin(0, list(map(Field, self.texts)))
 
 
 class QuestionAnswering(Pipeline[Settings, QuestionJob]):

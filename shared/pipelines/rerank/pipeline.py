@@ -16,6 +16,7 @@ from ...schema import one_of
 from ..activations import unchanged
 from ..base import Builder, Job, Pipeline, Reply, Round, pieces_of, run_together
 from ..insight import InsightOptions
+from ..job import Field, Origin
 from ..ranking import best_first, doubtful_ranks
 from ..saved_folder import SavedFolder, reading
 from .saved import ACTIVATIONS, Reranker
@@ -34,12 +35,16 @@ class Settings:
 
 @dataclass(kw_only=True)
 class RankingJob(Job):
+    prompt: str
     query: str
     documents: list[str]
     activation: str
     top_n: int | None
     target: int | None = None
     options: InsightOptions = field(default_factory=InsightOptions)
+
+    def origin(self, at: int) -> Origin:
+        return Origin(at, (Field("query", len(self.prompt)), Field(f"documents[{at}]")))
 
 
 @dataclass(kw_only=True)
@@ -104,8 +109,8 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
         self, query: str, documents: list[str], activation: str, top_n: int | None, document_tokens: int | None = None
     ) -> RankingJob:
         """The job for texts that have been checked. No more than `document_tokens` of a document are read."""
-        query, tokenizer = self._saved.prompt + query, self.model.tokenizer
-        (asked,) = tokenizer.split([query])
+        prompt, tokenizer = self._saved.prompt, self.model.tokenizer
+        (asked,) = tokenizer.split([query], prompt)
 
         def pair(document: Pieces) -> Tokens:
             read = document[:document_tokens]
@@ -113,7 +118,9 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
             return replace(tokens, truncated=tokens.truncated or len(read) < len(document))
 
         inputs = self.within_limit(map(pair, pieces_of(self.model, documents)))
-        return RankingJob(inputs=inputs, query=query, documents=documents, activation=activation, top_n=top_n)
+        return RankingJob(
+            inputs=inputs, prompt=prompt, query=query, documents=documents, activation=activation, top_n=top_n
+        )
 
     def _parse_pairs(self, body: Mapping[str, Any]) -> PairsJob:
         parameters = fields.parameters(body, ("top_k", "function_to_apply"))
@@ -141,7 +148,10 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
         assert isinstance(job, RankingJob)
         (ranking,) = self.predict([job])
         target = ranking["results"][0]["index"] if job.target is None else job.target
-        tokens, texts = job.inputs[target], {"query": job.query, f"documents[{target}]": job.documents[target]}
+        tokens, texts = (
+            job.inputs[target],
+            {"query": job.prompt + job.query, f"documents[{target}]": job.documents[target]},
+        )
         # Two texts of padding look alike to a reranker, so a baseline without the query would score high.
         insight = job.options.explain(self.model, tokens, texts, 0, lambda logits, _: logits.tolist(), held=_QUERY)
         return {**insight, "target": target, "truncated": tokens.truncated, **ranking}

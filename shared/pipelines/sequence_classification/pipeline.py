@@ -15,6 +15,7 @@ from ...schema import bounded
 from ..activations import FUNCTIONS, FunctionName, function_for
 from ..base import Builder, Job, Pipeline, Reply, Round, run_together
 from ..insight import InsightOptions
+from ..job import Field, Origin
 from .calibration import Calibration
 from .decisions import Decider
 from .labels import Labels
@@ -67,10 +68,10 @@ class ClassificationJob(Job):
 
     def __post_init__(self) -> None:
         self.inputs = [window for text in self.encoded for window in text.windows]
+        self._numbers = [number for number, text in enumerate(self.encoded) for _ in text.windows]
 
-    @property
-    def truncated(self) -> int:
-        return sum(text.windows[0].truncated for text in self.encoded)
+    def origin(self, at: int) -> Origin:
+        return Origin(self._numbers[at])
 
 
 @dataclass(kw_only=True)
@@ -79,6 +80,9 @@ class SingleJob(ClassificationJob):
     """By the name of the request's field, in the order that the model reads them."""
     target: int | None = None
     options: InsightOptions = field(default_factory=InsightOptions)
+
+    def origin(self, at: int) -> Origin:
+        return Origin(0, list(map(Field, self.texts)))
 
 
 @dataclass(kw_only=True)

@@ -15,6 +15,7 @@ from ...models.spec import Head
 from ...models.tokens import Floats, Tokens
 from ...schema import bounded
 from ..base import Builder, Job, Pipeline, Reply, Round
+from ..job import Field, Origin
 from ..saved_folder import Prompts, SavedFolder, reading
 from .splade import Splade
 
@@ -34,12 +35,17 @@ class Settings(Prompts):
 @dataclass(kw_only=True)
 class SparseJob(Job):
     most_terms: int | None
+    prompt: str
     is_bulk: bool
+    is_list: bool
     names_terms: bool
 
     @property
     def size(self) -> int:
         return super().size + _COST_OF_A_TEXT * len(self.inputs)
+
+    def origin(self, at: int) -> Origin:
+        return Origin(at, [Field(f"sentences[{at}]" if self.is_list else "sentences", len(self.prompt))])
 
 
 class SparseEmbedding(Pipeline[Settings, SparseJob]):
@@ -74,12 +80,14 @@ class SparseEmbedding(Pipeline[Settings, SparseJob]):
         options = {**body, **fields.parameters(body, _OPTIONS if is_bulk else ())}
         most_terms = fields.count(options, "max_active_dims") or self.settings.max_active_dims or splade.max_active_dims
         prompt = self.prompt_in(options)
-        texts = [prompt + text for text in fields.texts(body[name], name, self.limits.texts, self.limits.characters)]
+        texts = fields.texts(body[name], name, self.limits.texts, self.limits.characters)
         return SparseJob(
             names_terms=fields.flag(body, "return_tokens"),
-            inputs=self.tokenize(self.model, [[text] for text in texts]),
+            inputs=self.tokenize(self.model, [[text] for text in texts], prompt),
+            prompt=prompt,
             most_terms=most_terms,
             is_bulk=is_bulk,
+            is_list=isinstance(body[name], list),
         )
 
     def prompt_in(self, options: Mapping[str, Any]) -> str:

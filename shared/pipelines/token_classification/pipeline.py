@@ -19,6 +19,7 @@ from ...schema import bounded
 from ..activations import log_odds, softmax
 from ..base import Builder, Job, Pipeline, Reply, Round, pieces_of, run_together
 from ..insight import InsightOptions
+from ..job import Field, Origin
 from ..sequence_classification.labels import Labels
 from ..tags import OUTSIDE, kinds_of
 from .entities import AGGREGATIONS, Aggregation, Passage, Tag, find_words, group, tag_words
@@ -45,6 +46,12 @@ class TaggingJob(Job):
     is_list: bool = False
     target: int | None = None
     options: InsightOptions = field(default_factory=InsightOptions)
+
+    def __post_init__(self) -> None:
+        self._numbers = [number for number, (_, windows) in enumerate(self.passages) for _ in windows]
+
+    def origin(self, at: int) -> Origin:
+        return Origin(self._numbers[at], () if self.field_name == "inputs" else [Field(self.field_name)])
 
 
 class TokenClassification(Pipeline[Settings, TaggingJob]):

@@ -17,6 +17,7 @@ from ...models.windows import cut_first
 from ..activations import sigmoid, softmax, unchanged
 from ..base import Builder, Job, Pipeline, Reply, Round, pieces_of, run_together
 from ..insight import InsightOptions
+from ..job import Field, Origin
 from ..ranking import best_first, doubtful_ranks
 from ..sequence_classification.labels import Labels
 from .policy import DEFAULT_TEMPLATE, FIELDS, Policy
@@ -59,9 +60,11 @@ class ZeroShotJob(Job):
     target: int | None = None
     options: InsightOptions = field(default_factory=InsightOptions)
 
-    @property
-    def truncated(self) -> int:
-        return len({at // len(self.policy.labels) for at, tokens in enumerate(self.inputs) if tokens.truncated})
+    def origin(self, at: int) -> Origin:
+        text, index = divmod(at, len(self.policy.labels))
+        label = self.policy.labels[index]
+        in_template = Field(f"candidate_labels[{index}]", self.policy.hypotheses[index].find(label), len(label))
+        return Origin(text, () if self.field_name == "inputs" else (Field(self.field_name), in_template))
 
 
 def entailment_in(labels: Sequence[str], named: str | None = None) -> int | None:

@@ -29,6 +29,10 @@ class Translated(Job):
     def truncated(self) -> int:
         return sum(part.truncated for part in self.parts)
 
+    @property
+    def with_unknown(self) -> int:
+        return sum(part.with_unknown for part in self.parts)
+
     def finish(self, replies: Iterator[Reply]) -> Reply:
         """Takes the replies that are its own."""
         self.predicted = [label for part in self.parts for label in part.predicted]

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -113,3 +113,16 @@ def check_labels(arguments: Namespace, round_name: str, mode: str) -> None:
 
 def names_in(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")] if text else []
+
+
+def pairs_in(text: str) -> dict[str, str]:
+    """``A=B,C=D``"""
+    pairs: dict[str, str] = {}
+    for pair in names_in(text) or [""]:
+        old, _, new = (part.strip() for part in pair.partition("="))
+        if not (old and new):
+            raise ArgumentTypeError(f"write two names with = between them, as in NEGATIVE=Violating; not {pair!r}")
+        if old.casefold() in map(str.casefold, pairs):
+            raise ArgumentTypeError(f"{old!r} is given twice")
+        pairs[old] = new
+    return pairs

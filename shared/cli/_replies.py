@@ -10,20 +10,21 @@ from rich.style import Style
 from ..models.insights.attribution import OCCLUSION
 from ..pipelines import MODES, mode_named
 from ..pipelines.scorer import one_line
-from ..playground.insights import effort, subject, text_of
+from ..playground.insights import effort, marked, subject, text_of, unknown_texts
 from ..terminal import printable, wants_colour
 
 # Blue and orange stay apart for colour-blind readers.
 _FOR, _AGAINST = (86, 160, 240), (245, 150, 50)
+_MOST_UNKNOWN = 8
 
 
-def prediction(reply: Any) -> str:
+def prediction(request: str | Mapping[str, Any], reply: Any) -> str:
     lines = _shown(reply)
     if lines is None:  # a handler's own shape
         return json.dumps(reply)
     if "key_id" in reply:
         lines.append(f"Signed by {reply['task']}/r{reply['round_id']} with key {reply['key_id']}")
-    return "\n".join(lines + _warnings(reply))
+    return "\n".join(lines + _warnings(request, reply))
 
 
 def insight(request: Mapping[str, Any], reply: Mapping[str, Any]) -> str:
@@ -37,9 +38,9 @@ def insight(request: Mapping[str, Any], reply: Mapping[str, Any]) -> str:
         maps = dict(zip(ends, (reply["spans"], reply["end_spans"]), strict=True))
     for about, spans in maps.items():
         if spans:
-            lines += ["", *_heat_maps(request, spans, reply.get("window")), "", _legend(about)]
+            lines += ["", *_heat_maps(request, marked(spans, reply), reply.get("window")), "", _legend(about)]
     lines.append(effort(reply))
-    return "\n".join(lines + _warnings(reply))
+    return "\n".join(lines + _warnings(request, reply))
 
 
 def _shown(reply: Any) -> list[str] | None:
@@ -48,10 +49,13 @@ def _shown(reply: Any) -> list[str] | None:
     return next(([printable(line) for line in lines] for lines in found if lines), None)
 
 
-def _warnings(reply: Mapping[str, Any]) -> list[str]:
+def _warnings(request: str | Mapping[str, Any], reply: Mapping[str, Any]) -> list[str]:
     warnings, cut = [], reply.get("truncated")
     if any(cut) if isinstance(cut, list) else cut:
         warnings.append(f"The {'question' if 'start' in reply else 'text'} was cut to fit the model.")
+    if quotes := [f"⟦{one_line(text, 40)}⟧" for text in unknown_texts(request, reply)]:
+        more = f" and {len(quotes) - _MOST_UNKNOWN:,} more" * (len(quotes) > _MOST_UNKNOWN)
+        warnings.append(printable(f"The model could not read {', '.join(quotes[:_MOST_UNKNOWN])}{more}."))
     if reply.get("converged") is False:
         in_runs = reply.get("method") == OCCLUSION
         caveat = "The weaker words were left out in runs" if in_runs else "The attribution did not converge"
@@ -82,6 +86,7 @@ def _heat_map(text: str, spans: list[dict[str, Any]], strongest: float) -> str:
     parts, position = [], spans[0]["start"]
     for span in spans:
         word, importance = printable(span["text"]), span["importance"]
+        word = f"⟦{word}⟧" if span["is_unknown"] else word
         shown = _shade(word, importance / strongest) if wants_colour() else f"{word}[{importance:+.2f}]"
         parts += [printable(text[position : span["start"]]), shown]
         position = span["end"]

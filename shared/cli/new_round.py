@@ -5,11 +5,12 @@ It writes tasks/<task>/r<N>/ and builds nothing. The checkpoint stays where it i
 Examples:
   roundserve new-round reviews --model runs/january
   roundserve new-round sentiment --precision int8
+  roundserve new-round sentiment --normalize-text --rename NEGATIVE=Violating,POSITIVE=OK
   roundserve new-round policy --model facebook/bart-large-mnli --mode zero_shot --labels spam,complaint,praise
   roundserve new-round entities --documents products.jsonl
 """
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from ..config import SIGNATURES
@@ -19,7 +20,7 @@ from ..models.engines import ENGINES, PRECISIONS
 from ..project.project import Project
 from ..schema import keys_of
 from ..terminal import printable
-from ._arguments import names_in
+from ._arguments import names_in, pairs_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,6 +37,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=names_in,
         metavar="A,B,...",
         help="the order of prob, or names for LABEL_0 and so on; for zero_shot, the labels to try",
+    )
+    parser.add_argument("--rename", type=pairs_in, metavar="OLD=NEW,...", help="your own names for the labels")
+    parser.add_argument(
+        "--normalize-text",
+        action=BooleanOptionalAction,
+        help="read through look-alike letters, invisible characters and other disguises",
     )
     parser.add_argument("--mode", help="default: the task's, or what the checkpoint's head suggests")
     parser.add_argument("--from", dest="base", metavar="rN", help="the round to start from (default: the last)")

@@ -20,5 +20,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    reply = Address.find(arguments.url or arguments.store).ask("predictions", arguments.round, request_of(arguments))
-    print(json.dumps(reply) if arguments.json else prediction(reply))
+    server, request = Address.find(arguments.url or arguments.store), request_of(arguments)
+    reply = server.ask("predictions", arguments.round, request)
+    print(json.dumps(reply) if arguments.json else prediction(request, reply))

@@ -4,9 +4,9 @@ from .asynchronous import AsyncClient
 from .blocking import Client
 from .connections import base_url, call
 from .replies import PartlyRefused, Refused, message_of, parse_reply
-from .results import Answer, Exchange, Prediction, Ranking, Tagged, Verified
+from .results import Answer, Exchange, Explanation, Prediction, Ranking, Tagged, Verified
 
 __all__ = [
-    "Answer", "AsyncClient", "Client", "Exchange", "PartlyRefused", "Prediction", "Ranking", "Refused", "Tagged",
-    "Verified", "base_url", "call", "message_of", "parse_reply",
+    "Answer", "AsyncClient", "Client", "Exchange", "Explanation", "PartlyRefused", "Prediction", "Ranking", "Refused",
+    "Tagged", "Verified", "base_url", "call", "message_of", "parse_reply",
 ]  # fmt: skip

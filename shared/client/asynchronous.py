@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ..errors import ServerError
 from .calls import (
     ANSWER,
+    EXPLAIN,
     PREDICT,
     RERANK,
     TAG,
@@ -18,10 +19,11 @@ from .calls import (
     Result,
     all_answered,
     of_one_item,
+    to_explain,
     with_receipt,
 )
 from .replies import Refused
-from .results import Answer, Exchange, Prediction, Ranking, Tagged
+from .results import Answer, Exchange, Explanation, Prediction, Ranking, Tagged
 
 if TYPE_CHECKING:
     from .async_connections import AsyncConnections
@@ -43,6 +45,10 @@ class AsyncClient(Caller):
 
     async def tag(self, text: str, /, **fields: Any) -> Tagged:
         return await self._one(TAG, text, fields)
+
+    async def explain(self, text: str, /, **fields: Any) -> Explanation:
+        request = to_explain(text, fields)
+        return self._verified(EXPLAIN, request, await self.unverified(request))
 
     async def predict_many(self, texts: Items, /, **fields: Any) -> list[Prediction]:
         return await self._many(PREDICT, texts, fields)

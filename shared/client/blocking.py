@@ -10,6 +10,7 @@ from typing import Any, Self
 from ..errors import ServerError
 from .calls import (
     ANSWER,
+    EXPLAIN,
     PREDICT,
     RERANK,
     TAG,
@@ -20,11 +21,12 @@ from .calls import (
     Result,
     all_answered,
     of_one_item,
+    to_explain,
     with_receipt,
 )
 from .connections import Connections
 from .replies import Refused
-from .results import Answer, Exchange, Prediction, Ranking, Tagged
+from .results import Answer, Exchange, Explanation, Prediction, Ranking, Tagged
 
 
 class Client(Caller):
@@ -48,6 +50,11 @@ class Client(Caller):
     def tag(self, text: str, /, **fields: Any) -> Tagged:
         """Find the entities, with a round of token classification."""
         return self._one(TAG, text, fields)
+
+    def explain(self, text: str, /, **fields: Any) -> Explanation:
+        """Which words moved the answer. `fields` are as for the prediction, with ``target`` and ``method``."""
+        request = to_explain(text, fields)
+        return self._verified(EXPLAIN, request, self.unverified(request))
 
     def predict_many(self, texts: Items, /, **fields: Any) -> list[Prediction]:
         return self._many(PREDICT, texts, fields)

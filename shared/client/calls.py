@@ -11,7 +11,7 @@ from ..errors import ConfigError
 from ..verification import check_options, verify
 from .connections import base_url
 from .replies import PartlyRefused, Refused
-from .results import Answer, Exchange, Prediction, Ranking, Tagged, Verified
+from .results import Answer, Exchange, Explanation, Prediction, Ranking, Tagged, Verified
 from .retries import Attempts
 
 Result = TypeVar("Result", bound=Verified)
@@ -66,10 +66,21 @@ def _answer(reply: Fields, proof: dict[str, Any]) -> Answer:
     return Answer(reply["text"], reply["start"], reply["end"], reply["prob"], **proof)
 
 
+def _explanation(reply: Fields, proof: dict[str, Any]) -> Explanation:
+    return Explanation(reply["spans"], reply["converged"], **proof)
+
+
 PREDICT = Method("predict", "hypothesis", "labels", _prediction)
 ANSWER = Method("answer", "hypothesis", "start", _answer)
 RERANK = Method("rerank", "query", "results", lambda reply, proof: Ranking(reply["results"], **proof))
 TAG = Method("tag", "text", "entities", lambda reply, proof: Tagged(reply["entities"], **proof))
+EXPLAIN = Method("explain", "hypothesis", "spans", _explanation)
+
+
+def to_explain(text: object, fields: Fields) -> dict[str, Any]:
+    if not isinstance(text, str):
+        raise Refused(f"`explain` takes one text, not {type(text).__name__}", 422)
+    return with_receipt({**fields, "query" if "documents" in fields else EXPLAIN.text_field: text, "insight": True})
 
 
 @dataclass(frozen=True)

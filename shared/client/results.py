@@ -22,6 +22,11 @@ class Verified:
     request: Mapping[str, Any] = field(repr=False)
     reply: Mapping[str, Any] = field(repr=False)
 
+    @property
+    def unknown(self) -> list[dict[str, Any]]:
+        """The ``field``, ``start`` and ``end`` of each stretch that the tokenizer read as unknown."""
+        return list(self.reply.get("unknown", ()))
+
 
 @dataclass(frozen=True)
 class Prediction(Verified):
@@ -57,3 +62,10 @@ class Ranking(Verified):
 class Tagged(Verified):
     entities: list[dict[str, Any]]
     """Each one's ``start``, ``end``, ``text``, ``label`` and ``score``."""
+
+
+@dataclass(frozen=True)
+class Explanation(Verified):
+    spans: list[dict[str, Any]]
+    """Each word's ``field``, ``start``, ``end``, ``text`` and ``importance``. `reply` also has the prediction."""
+    converged: bool

@@ -9,22 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from .. import schema
-from ..archive.record import MAIN_PART, Record
 from ..build.assemble import check_signature
 from ..build.fitted import keeps_scores
 from ..build.inputs import round_code
 from ..build.trial import handler_kind
 from ..config import CONFIG_FILE, CONFIG_FORMAT, RoundConfig
-from ..errors import ArchiveError, BuildError, ConfigError
+from ..errors import ConfigError
 from ..files import read_json_object, write_json
 from ..models.engines import engines_with
 from ..models.families import token_limit
 from ..pipelines import MODES, mode_named
-from ..pipelines.sequence_classification.labels import Labels
 from ..project.address import Address
 from ..project.lock import LOCK_FILE
 from ..project.project import TASK_NAME, Project, RoundFolder
 from ..terminal import printable, say
+from .labels import carry_labels, checkpoint_labels, with_labels
 from .refitting import carry_calibration
 from .saved_model import SavedModel, portable_name
 
@@ -36,6 +35,7 @@ from shared import RoundHandler
 class Handler(RoundHandler):
     """Override `preprocess`, `inference` or `postprocess` for behaviour of this round's own."""
 '''
+_AS_GIVEN = ("workers", "revision", "signature", "normalize_text")
 _OF_ONE_CHECKPOINT = ("revision", "do_lower_case", "num_labels")
 
 
@@ -52,6 +52,8 @@ class Changes:
     revision: str | None = None
     documents: Path | None = None
     signature: str | None = None
+    normalize_text: bool | None = None
+    rename: dict[str, str] | None = None
 
 
 def start_round(project: Project, task: str, changes: Changes, base: str | None = None) -> tuple[RoundFolder, str]:
@@ -84,13 +86,15 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     elif not last:
         raise ConfigError(f"there is no task {task!r} yet; to start it, name its checkpoint with --model")
     elif changes.mode or (changes.labels and not _tries_labels(values["mode"])):
-        raise ConfigError("--mode and --labels describe a checkpoint; name it with --model")
+        raise ConfigError(
+            "--mode and --labels describe a checkpoint; name it with --model. Labels get other names with --rename."
+        )
+    elif changes.rename:
+        values = with_labels(values, checkpoint_labels(last), None, changes.rename)
     if changes.labels and _tries_labels(values["mode"]):
         values["candidate_labels"] = changes.labels
     values = _with_engine(values, changes)
-    values |= {
-        key: value for key in ("workers", "revision", "signature") if (value := getattr(changes, key)) is not None
-    }
+    values |= {key: value for key in _AS_GIVEN if (value := getattr(changes, key)) is not None}
     mode = mode_named(values["mode"])
     if changes.documents and not mode.read_documents:
         raise ConfigError(f"--documents is for entity linking, and {task} has the mode {values['mode']}")
@@ -111,6 +115,8 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
 def _what_changes_scores(old: RoundConfig, changes: Changes) -> str | None:
     if changes.model:
         return "another checkpoint"
+    if changes.normalize_text not in (None, old.normalize_text):
+        return "texts that are read otherwise"
     is_kept = keeps_scores(old, changes.engine or old.save_mode, changes.precision or old.precision)
     return None if is_kept else "weights that are rounded otherwise"
 
@@ -148,14 +154,10 @@ def _with_model(old: dict[str, Any], model: SavedModel, changes: Changes, last: 
     if length and (not mode_named(mode).keeps_max_length or length > (token_limit(model.config) or length)):
         del values["max_length"]
         say("Leaving 'max_length' to the checkpoint")
-    if "labels" in known and not (changes.labels or own.get("labels")):
-        values["labels"] = _labels_that_fit(values.get("labels") or _built_labels(last), model)
-        if values["labels"] is None:
-            del values["labels"]
     values |= own | {"model_name": model.name, "mode": mode}
-    if changes.labels and not _tries_labels(mode):
-        values["labels"] = Labels.match(changes.labels, model.labels).names
-    return values
+    if "labels" in known and not own.get("labels"):
+        values = carry_labels(values, model.labels, last, are_given=bool(changes.labels))
+    return with_labels(values, model.labels, None if _tries_labels(mode) else changes.labels, changes.rename)
 
 
 def _own_settings(model: SavedModel, old: dict[str, Any], last: RoundFolder | None) -> dict[str, Any]:
@@ -197,27 +199,6 @@ def _mode_for(model: SavedModel, old: str | None, changes: Changes) -> str:
         named = [f"{each} (with --documents)" if mode_named(each).read_documents else each for each in others]
         say(f"Taking the mode {mode}. The checkpoint also fits {' and '.join(named)}; --mode picks another.")
     return mode
-
-
-def _built_labels(round: RoundFolder | None) -> list[str] | None:
-    """The order that clients know, where only the old checkpoint stated it."""
-    with suppress(ArchiveError, KeyError):
-        return Record.load(round.archive).models[MAIN_PART].labels if round else None
-    return None
-
-
-def _labels_that_fit(old: list[str] | None, model: SavedModel) -> list[str] | None:
-    unnamed = model.labels == [f"LABEL_{index}" for index in range(len(model.labels))]
-    try:
-        Labels.match(old, model.labels)
-    except BuildError:
-        say(f"The labels change from {old} to the checkpoint's {model.labels}; tell this task's clients")
-        old = None
-    if unnamed and old:
-        say(f"The checkpoint's labels have no names, so they are taken as {old} in that order; --labels changes that")
-    elif unnamed:
-        say("The checkpoint's labels have no names; list them in order under 'labels'")
-    return old
 
 
 def _warn_if_shared(other: RoundFolder, model: SavedModel) -> None:

@@ -1,5 +1,6 @@
 """What a checkpoint's small files say about it. Nothing here loads the weights, or transformers."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -30,7 +31,7 @@ class SavedModel:
         directory = fetch(str(path.absolute()) if path.exists() else source, round, None).directory
         if path.exists() or round.locate(source):
             directory = _within_trainer_output(directory)
-            source = portable_name(directory, round.root)
+            source = portable_name(directory, round.root, as_typed=path)
         if adapter := Adapter.find(Source(directory, source)):
             base = adapter.find_base(lambda name, revision: fetch(name, round, revision))
             return cls(source, directory, adapter.describe(base))
@@ -67,10 +68,19 @@ class SavedModel:
         return found or ["embedding"] * bool(modules)
 
 
-def portable_name(path: Path, root: Path) -> str:
-    """Relative if it lies in the project, which may move. The ``./`` keeps it from reading as a hub name."""
-    path, root = path.resolve(), root.resolve()
-    return f"./{path.relative_to(root).as_posix()}" if path.is_relative_to(root) else str(path)
+def portable_name(path: Path, root: Path, as_typed: Path | None = None) -> str:
+    """Relative to the project if it lies there or was typed so, since both may move together.
+
+    The ``./`` keeps it from reading as a hub name.
+    """
+    real, root = path.resolve(), root.resolve()
+    if not real.is_relative_to(root) and (as_typed is None or as_typed.is_absolute()):
+        return str(real)
+    # A link that leads out of the project, such as to a large disk, stays in the name.
+    written = os.path.normpath(path.absolute())
+    is_kept = not real.is_relative_to(root) and Path(written).resolve() == real
+    name = Path(os.path.relpath(written if is_kept else real, root)).as_posix()
+    return name if name.startswith("../") else f"./{name}"
 
 
 def _within_trainer_output(directory: Path) -> Path:

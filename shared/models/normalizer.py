@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Self, TypeAlias
 
@@ -40,13 +40,13 @@ _NEEDED = regex.compile(
 )
 _SIGN = r"[[\p{Sc}\p{Sm}]--\p{ASCII}]"
 _PICTURE = r"[[\p{So}\p{Sk}\p{Co}\p{Cn}\p{Extended_Pictographic}]--[\p{ASCII}°´]]"
-_JOINT = regex.compile(
-    rf"(?<=\p{{L}}\p{{M}}{{0,3}})(?={_SIGN})|(?<={_SIGN})(?=\p{{L}})"
-    rf"|(?<=[\p{{L}}\p{{N}}]\p{{M}}{{0,3}})(?={_PICTURE})"
-    rf"|(?<={_PICTURE}[\p{{M}}\p{{Cf}}]{{0,8}})(?=[\p{{L}}\p{{N}}])",
+_SYMBOLS = regex.compile(
+    rf"(?P<after_word>(?<=\p{{L}}\p{{M}}{{0,3}})|(?<=\p{{N}})(?={_PICTURE}))?"
+    rf"(?:[{_SIGN}{_PICTURE}][\p{{M}}\p{{Cf}}]*+)++"
+    rf"(?P<before_word>(?=\p{{L}})|(?<!{_SIGN})(?=\p{{N}}))?",
     regex.V1,
 )
-"""Between a word and a symbol. A sign stays with a number, as in "€5"."""
+"""A run of them, and whether it touches a word. A sign belongs with a number, as in "€5"."""
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*+")
 _LATIN = regex.compile(r"\p{Latin}")
 _FOREIGN = regex.compile(r"[\p{LC}--\p{Latin}]", regex.V1)
@@ -59,13 +59,15 @@ class Normalized:
     starts: Places | None = None
     """With `ends`, the stretch of the original that each character stands for. None if the text is unchanged."""
     ends: Places | None = None
+    left_out: Sequence[tuple[int, int]] = ()
+    """The symbols of the original that the tokenizer could not have read."""
 
     def after(self, prompt: str) -> "Normalized":
         if not prompt or self.starts is None or self.ends is None:
-            return Normalized(prompt + self.text, self.starts, self.ends)
-        own = np.arange(len(prompt))
-        starts, ends = np.append(own, self.starts + len(prompt)), np.append(own + 1, self.ends + len(prompt))
-        return Normalized(prompt + self.text, starts, ends)
+            return replace(self, text=prompt + self.text)
+        own, shift = np.arange(len(prompt)), len(prompt)
+        starts, ends = np.append(own, self.starts + shift), np.append(own + 1, self.ends + shift)
+        return Normalized(prompt + self.text, starts, ends, [(a + shift, b + shift) for a, b in self.left_out])
 
     def in_original(self, offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:
         if self.starts is None or self.ends is None or not offsets:
@@ -91,7 +93,8 @@ class Normalizer:
     def save(self, directory: Path) -> None:
         write_json(directory / LOOK_ALIKES_FILE, {"format": LOOK_ALIKES_FORMAT, "letters": self._look_alikes})
 
-    def normalize(self, text: str) -> Normalized:
+    def normalize(self, text: str, is_unknown: Callable[[str], bool]) -> Normalized:
+        """`is_unknown` says whether the tokenizer cannot spell a run of symbols."""
         if not _NOT_PLAIN.search(text):
             return Normalized(text)
         forms = list(map(_plain_form, text))
@@ -100,15 +103,9 @@ class Normalizer:
                 forms[slice(*needed.span())] = needed[0]
             plain = "".join(forms)
         starts = np.repeat(np.arange(len(text)), np.fromiter(map(len, forms), np.intp, len(forms)))
-        ends = starts + 1
         if plain.isascii():
-            return Normalized(plain, starts, ends)
-        plain = self._without_look_alikes(plain)
-        if joints := [each.start() for each in _JOINT.finditer(plain)]:
-            # A space that is put in stands for nothing, so neither neighbour's token takes in the other.
-            starts, ends = np.insert(starts, joints, starts[joints]), np.insert(ends, joints, starts[joints])
-            plain = " ".join(plain[start:end] for start, end in zip([0, *joints], [*joints, None], strict=True))
-        return Normalized(plain, starts, ends)
+            return Normalized(plain, starts, starts + 1)
+        return _with_words_freed(self._without_look_alikes(plain), starts, cache(is_unknown))
 
     def _without_look_alikes(self, text: str) -> str:
         """A word that mixes Latin letters with look-alikes is disguised. One of look-alikes alone may be honest."""
@@ -135,6 +132,30 @@ class Normalizer:
             return "latin" if _LATIN.search(word) else "other"
         # A lone letter may be a Russian preposition or a Greek variable, so it is no sign of a disguise.
         return "disguised" if _LATIN.search(word) else "doubtful" if len(word) > 1 else "lone"
+
+
+def _with_words_freed(text: str, places: Places, is_unknown: Callable[[str], bool]) -> Normalized:
+    """Set each symbol apart from the word that it touches, or leave it out if it is unknown.
+
+    An unknown token means nothing to a model, and one after every long word still changes one label in twenty.
+    """
+    letters, spaced, left_out = list(text), [], []
+    for run in _SYMBOLS.finditer(text):
+        start, end = run.span()
+        joints = [at for at, side in ((start, "after_word"), (end, "before_word")) if run[side] is not None]
+        if joints and is_unknown(run[0]):
+            letters[start:end] = [""] * (end - start)
+            left_out.append((int(places[start]), int(places[end - 1]) + 1))
+            joints = joints[1:]  # between two words, a space stays
+        spaced += joints
+    for at in spaced:
+        letters[at] = " " + letters[at]
+    lengths = np.fromiter(map(len, letters), np.intp, len(letters))
+    starts = np.repeat(places, lengths)
+    ends = starts + 1
+    # A space that is put in stands for nothing, so neither neighbour's token takes in the other.
+    ends[(lengths.cumsum() - lengths)[spaced]] -= 1
+    return Normalized("".join(letters), starts, ends, left_out)
 
 
 @lru_cache(maxsize=2**14)

@@ -6,6 +6,7 @@ makes one tokenizer safe to share between threads.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,12 +26,19 @@ class Pieces:
 
     ids: list[int]
     offsets: list[tuple[int, int]]
+    left_out: Sequence[tuple[int, int]] = ()
+    """The unknown symbols that a `Normalizer` took from beside them."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, window: slice) -> "Pieces":
-        return Pieces(self.ids[window], self.offsets[window])
+        if not self.left_out:
+            return Pieces(self.ids[window], self.offsets[window])
+        start, stop, _ = window.indices(len(self))
+        first = bisect_left(self.left_out, (self.offsets[start - 1][1],)) if start else 0
+        last = bisect_left(self.left_out, (self.offsets[stop][0],)) if stop < len(self) else None
+        return Pieces(self.ids[window], self.offsets[window], self.left_out[first:last])
 
     def cut(self, length: int, *, keep_end: bool = False) -> "Pieces":
         return self[max(len(self) - length, 0) :] if keep_end else self[:length]
@@ -89,9 +97,12 @@ class Tokenizer:
         """Each text whole, after the prompt. To read one in windows, slice its pieces and `assemble` each slice."""
         if self.normalizer is None:
             return self._split([prompt + text for text in texts])
-        plain = [self.normalizer.normalize(text).after(prompt) for text in texts]
+        plain = [self.normalizer.normalize(text, self._is_unknown).after(prompt) for text in texts]
         found = zip(plain, self._split([each.text for each in plain]), strict=True)
-        return [Pieces(pieces.ids, each.in_original(pieces.offsets)) for each, pieces in found]
+        return [Pieces(pieces.ids, each.in_original(pieces.offsets), each.left_out) for each, pieces in found]
+
+    def _is_unknown(self, text: str) -> bool:
+        return self.unknown_id in self._backend.encode(text, add_special_tokens=False).ids
 
     def _split(self, texts: Sequence[str]) -> list[Pieces]:
         encodings = self._backend.encode_batch(texts, add_special_tokens=False)
@@ -109,8 +120,9 @@ class Tokenizer:
         tokens = Tokens([], [], [], [], truncated=kept != lengths)
         for slot in self._layouts[len(parts)]:
             piece = Pieces([slot.id], [(0, 0)]) if slot.source is None else cut[slot.source]
-            if slot.source is not None and self.unknown_id in piece.ids:
-                tokens.unknown.extend(at for at, each in enumerate(piece.ids, len(tokens)) if each == self.unknown_id)
+            if slot.source is not None and (piece.left_out or self.unknown_id in piece.ids):
+                read = (place for place, each in zip(piece.offsets, piece.ids, strict=True) if each == self.unknown_id)
+                tokens.unknown.extend((slot.source, *place) for place in (*read, *piece.left_out))
             tokens.ids.extend(piece.ids)
             tokens.offsets.extend(piece.offsets)
             tokens.segments.extend([slot.segment] * len(piece))

@@ -25,8 +25,8 @@ class Tokens:
     sources: list[int | None]
     """Which text of the pair a token came from (0 or 1); None for a special token."""
     truncated: bool = False
-    unknown: list[int] = field(default_factory=list)
-    """The positions of the tokens that stand for text which the vocabulary cannot spell."""
+    unknown: list[tuple[int, int, int]] = field(default_factory=list)
+    """The source, start and end of each stretch that the vocabulary cannot spell. It is not one for each token."""
 
     def __len__(self) -> int:
         return len(self.ids)

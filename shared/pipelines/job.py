@@ -65,7 +65,7 @@ class Job:
         for at in range(len(self.inputs)) if inputs is None else inputs:
             tokens = self.inputs[at]
             for source, own in enumerate(self.origin(at).fields if tokens.unknown else ()):
-                places = (tokens.offsets[each] for each in tokens.unknown if tokens.sources[each] == source)
+                places = ((start, end) for of, start, end in tokens.unknown if of == source)
                 found.setdefault(own.name, set()).update(_within(own, *place) for place in places)
         return [
             {"field": name, "start": start, "end": end}

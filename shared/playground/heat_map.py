@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ..web.pages import render_page
-from .insights import effort, subject, text_of
+from .insights import effort, marked, subject, text_of
 
 
 def insight_page(round_name: str, request: Mapping[str, Any], reply: Mapping[str, Any]) -> str:
+    reply = {**reply, "spans": marked(reply["spans"], reply)}
     ranked = sorted(reply["spans"], key=lambda span: -abs(span["importance"]))
     values: dict[str, Any] = {"name": round_name, "reply": reply, "ranked": ranked, "subject": subject(reply)}
     values["texts"] = [(field, title, text_of(request, field)) for field, title in _titles(reply).items()]

@@ -52,6 +52,24 @@ def text_of(request: Mapping[str, Any], field: str) -> str:
     return text
 
 
+def unknown_texts(request: str | Mapping[str, Any], reply: Mapping[str, Any]) -> list[str]:
+    """What the tokenizer read as unknown. A zero-shot round may have supplied the labels itself."""
+    labels, found = {"candidate_labels": reply.get("labels")}, []
+    for each in reply.get("unknown", ()):
+        sent = labels if each["field"].startswith("candidate_labels") else request
+        found.append((sent if isinstance(sent, str) else text_of(sent, each["field"]))[each["start"] : each["end"]])
+    return found
+
+
+def marked(spans: list[dict[str, Any]], reply: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The words of an insight, each with whether any of it `is_unknown` to the tokenizer."""
+
+    def overlap(word: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+        return bool(word["field"] == other["field"] and word["start"] < other["end"] and other["start"] < word["end"])
+
+    return [word | {"is_unknown": any(overlap(word, each) for each in reply.get("unknown", ()))} for word in spans]
+
+
 def effort(reply: Mapping[str, Any]) -> str:
     """As ``static/heat.js`` words it."""
     if reply.get("method") == OCCLUSION:

@@ -26,9 +26,10 @@ LATENCY = Metric("roundserve_latency_seconds", "histogram", "Time in the worker 
 BATCH_SIZE = Metric("roundserve_batch_size", "histogram", "Requests that ran together")
 LABELS = Metric("roundserve_labels_total", "counter", "Predictions, by label", _by("label"))
 TRUNCATIONS = Metric("roundserve_truncations_total", "counter", "Texts cut to the model's length")
+UNKNOWN = Metric("roundserve_unknown_total", "counter", "Texts that the tokenizer read in part as unknown")
 INSIGHT_TIME = Metric("roundserve_insight_seconds", "histogram", "Time for one insight, waiting included")
 INSIGHTS = Metric("roundserve_insights_total", "counter", "Insights, by convergence", _by("converged"))
-METRICS = (REQUESTS, LATENCY, BATCH_SIZE, LABELS, TRUNCATIONS, INSIGHT_TIME, INSIGHTS)
+METRICS = (REQUESTS, LATENCY, BATCH_SIZE, LABELS, TRUNCATIONS, UNKNOWN, INSIGHT_TIME, INSIGHTS)
 
 Sink: TypeAlias = Callable[[Metric, float, Mapping[str, str]], None]
 """Takes a sample and its labels. It is called from several threads."""
@@ -46,6 +47,8 @@ class Meter:
     def answered(self, job: Job, reply: Reply, seconds: float) -> None:
         if truncated := job.truncated:
             self.add(TRUNCATIONS, truncated)
+        if unknown := job.with_unknown:
+            self.add(UNKNOWN, unknown)
         if job.insight:
             self.add(INSIGHT_TIME, seconds)
             self.add(INSIGHTS, converged="true" if isinstance(reply, dict) and reply.get("converged") else "false")

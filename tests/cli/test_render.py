@@ -48,7 +48,7 @@ def span(field, start, text, importance):
     ],
 )
 def test_a_prediction(reply, lines):
-    assert prediction(reply).splitlines() == lines
+    assert prediction("a text", reply).splitlines() == lines
 
 
 def test_an_answers_insight_shows_the_question_and_only_the_window_that_was_explained():
@@ -70,3 +70,13 @@ def test_a_labels_insight_keeps_the_text_between_and_around_its_words():
     reply = EFFORT | {"labels": ["bad"], "prob": [0.0], "target": 0, "spans": [span("text", 1, "tea", 1)]}
     assert "\n tea[+1.00] time\n\n+ for bad" in insight({"text": " tea time"}, reply)
     assert insight({"text": "\u200b"}, reply | {"spans": []}) == "bad  0.0000\n11 steps, completeness error 1.0%"
+
+
+def test_what_the_model_could_not_read_is_marked_and_quoted():
+    unknown = [{"field": "hypothesis", "start": 2, "end": 6}, {"field": "candidate_labels[1]", "start": 0, "end": 1}]
+    reply = {"labels": ["tea", "😍"], "prob": [0.5, 0.5], "unknown": unknown}
+    assert prediction("a bad🤮", reply).endswith("The model could not read ⟦bad🤮⟧, ⟦😍⟧.")
+    spans = [span("hypothesis", 0, "a", 0.1), span("hypothesis", 2, "bad🤮", 0.2)]
+    assert "a[+0.10] ⟦bad🤮⟧[+0.20]" in insight(
+        {"hypothesis": "a bad🤮"}, reply | EFFORT | {"spans": spans, "target": 0}
+    )

@@ -76,5 +76,6 @@ def build_rounds(project, checkpoint):
         "sparse/r1": (checkpoint("bert", "masked"), {"mode": "sparse_embedding"}),
     }
     for name, (source, keys) in rounds.items():
+        keys["normalize_text"] = not name.startswith(("sentiment", "nli"))
         build(add_round(project, name, source, limits=LIMITS, max_length=MAX_LENGTH, **keys))
     return {name: source for name, (source, _) in rounds.items()}

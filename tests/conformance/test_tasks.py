@@ -75,6 +75,7 @@ def test_bulk_parameters(host, references):
 def test_an_answer_is_a_slice_of_the_passage_with_the_product_of_two_probabilities(host, references, field):
     question, context = "Where is the key?", "🌧 The\u0010 key is in  the shed."
     reply = host.ask("qa", {field: question, "context": context})
+    assert reply.pop("unknown") == [{"field": "context", "start": 0, "end": 1}]
     assert reply.keys() == {"text", "start", "end", "prob", "truncated"} | RECEIPT
     assert reply["text"] == context[reply["start"] : reply["end"]] != ""
 
@@ -104,6 +105,7 @@ def embeddings(references, texts, dimensions=None):
 def test_embeddings(host, references):
     reply = host.ask("embed", {"crid": 7, "sentences": TEXTS})
     np.testing.assert_allclose(reply.pop("sentence_embeddings"), embeddings(references, TEXTS), atol=1e-5)
+    assert [TEXTS[2][each["start"] : each["end"]] for each in reply.pop("unknown")] == ["👩\u200d🚀", "很好"]
     assert reply == {"crid": 7, "truncated": [False, False, False, True]}
 
 
@@ -154,7 +156,7 @@ def test_entity_linking(host):
     reply = host.ask("entities", {"text": text})
     by_words = host.ask("entities", {"text": text, "annotation_type": "word"})
 
-    assert reply.keys() == {"text", "tokens", "spans", "triples", "triplets", "candidates", "windows"}
+    assert reply.keys() == {"text", "tokens", "spans", "triples", "triplets", "candidates", "windows", "unknown"}
     assert (reply["text"], reply["triples"], reply["triplets"], reply["windows"]) == (text, [], [], None)
     assert reply["spans"] == sorted(reply["spans"]) != []
     assert all(document in DOCUMENTS for document in reply["candidates"]["span"])

@@ -131,6 +131,12 @@ class TestTextEmbeddingsInference:
         assert response_to(call, "embed", "embed", {"inputs": [LONG, TEXT, LONG]}).headers["X-Truncated"] == "2"
         call("embed", "embed", {"inputs": LONG, "truncate": False}, 413)
 
+    def test_a_header_counts_the_inputs_with_unknown_text(self, call):
+        pairs = [["😍 tea 😡", "😍"], [TEXT, OTHER], [TEXT, "a🤮"]]
+        assert response_to(call, "mood", "predict", {"inputs": pairs}).headers["X-Unknown"] == "2"
+        assert response_to(call, "mood", "", {"inputs": ["😍", TEXT]}).headers["X-Unknown"] == "1"
+        assert "X-Unknown" not in response_to(call, "mood", "", {"inputs": [TEXT]}).headers
+
     def test_a_classifier_can_lose_the_start_too(self, call, sources):
         reference = Reference(sources["mood"])
         reference.tokenizer.model_max_length, reference.tokenizer.truncation_side = 64, "left"

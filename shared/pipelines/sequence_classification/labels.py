@@ -1,5 +1,7 @@
 """A round's labels, and where each one's logit lies in the checkpoint's output."""
 
+import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,9 +26,12 @@ class Labels:
                 return cls(wanted, [own_folded.index(name) for name in folded])
             if own_folded == [f"label_{position}" for position in positions]:
                 return cls(wanted, positions)
+        pairs = shlex.quote(",".join(f"{old}={new}" for old, new in zip(own, wanted, strict=False)))
         raise BuildError(
             f"the round's labels {wanted} do not match the checkpoint's {own}. "
             "Give the checkpoint's names, in any order, or leave 'labels' out."
+            + f" To give them other names, check which means which, and pass: new-round --rename {pairs}"
+            * (len(wanted) == len(own))
         )
 
     def index_of(self, value: Any, field: str) -> int:
@@ -47,3 +52,17 @@ class Labels:
     def _find(self, name: str) -> int | None:
         alike = [index for index, own in enumerate(self.names) if own.casefold() == name.casefold()]
         return self.names.index(name) if name in self.names else next(iter(alike), None)
+
+
+def renamed(own: list[str], rename: Mapping[str, str]) -> list[str]:
+    """The checkpoint's labels under the names that a round's ``rename`` gives them."""
+    if not rename:
+        return own
+    labels = Labels.match(None, own)
+    new = {labels.named_by("rename", old): name for old, name in rename.items()}
+    names = [new.get(index, name) for index, name in enumerate(own)]
+    if len(new) < len(rename):
+        raise BuildError("'rename' names a label twice, in another case; keep one")
+    if len({name.casefold() for name in names}) < len(names) or not all(name.strip() for name in names):
+        raise BuildError(f"'rename' would give the labels {names}; each needs a name of its own")
+    return names

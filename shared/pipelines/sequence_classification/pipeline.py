@@ -18,7 +18,7 @@ from ..insight import InsightOptions
 from ..job import Field, Origin
 from .calibration import Calibration
 from .decisions import Decider
-from .labels import Labels
+from .labels import Labels, renamed
 
 _BULK_FIELDS = ("text", "text_pair")
 
@@ -26,6 +26,8 @@ _BULK_FIELDS = ("text", "text_pair")
 @dataclass(frozen=True)
 class Settings:
     labels: list[str] | None = None
+    rename: dict[str, str] = field(default_factory=dict)
+    """The round's names for the checkpoint's labels. Every other key uses the new ones."""
     function_to_apply: FunctionName | None = None
     thresholds: dict[str, float] = field(default_factory=dict)
     window_label: str | None = None
@@ -48,7 +50,7 @@ class Settings:
 
     def decider(self, spec: ModelSpec) -> Decider:
         function = self.function_to_apply or function_for(spec)
-        decider = Decider.of(Labels.match(self.labels, spec.labels), function, self.thresholds)
+        decider = Decider.of(Labels.match(self.labels, renamed(spec.labels, self.rename)), function, self.thresholds)
         return decider.under(fitted) if (fitted := self.fitted()) else decider
 
 
@@ -106,7 +108,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         def check(own: list[str]) -> None:
             if config.num_labels not in (None, len(own)):
                 raise BuildError(f"'num_labels' is {config.num_labels} but the checkpoint has {len(own)}: {own}")
-            labels = Labels.match(settings.labels, own)
+            labels = Labels.match(settings.labels, renamed(own, settings.rename))
             if len({labels.named_by("thresholds", name) for name in settings.thresholds}) < len(settings.thresholds):
                 raise BuildError("'thresholds' names a label twice, in another case; keep one")
             for label in settings.attributes.values():

@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import fields
 from ...archive.record import Labelling
-from ...errors import InvalidField
+from ...errors import BuildError, InvalidField
 from ...models.spec import Head, ModelSpec
 from ...models.tokens import Floats, Tokens
 from ...models.windows import DEFAULT_OVERLAP, MOST_OVERLAP, extent, in_windows, join_windows, own_positions
@@ -20,8 +20,8 @@ from ..activations import log_odds, softmax
 from ..base import Builder, Job, Pipeline, Reply, Round, pieces_of, run_together
 from ..insight import InsightOptions
 from ..job import Field, Origin
-from ..sequence_classification.labels import Labels
-from ..tags import OUTSIDE, kinds_of
+from ..sequence_classification.labels import Labels, renamed
+from ..tags import OUTSIDE, kinds_of, split_tag
 from .entities import AGGREGATIONS, Aggregation, Passage, Tag, find_words, group, tag_words
 
 _PARAMETERS = ("aggregation_strategy", "ignore_labels")
@@ -31,6 +31,8 @@ _PARAMETERS = ("aggregation_strategy", "ignore_labels")
 class Settings:
     labels: list[str] | None = None
     """The tags in the checkpoint's order, if it has no names for them."""
+    rename: dict[str, str] = field(default_factory=dict)
+    """The round's names for kinds of entity, such as PER."""
     aggregation_strategy: Aggregation = "first"
     ignore_labels: list[str] = field(default_factory=lambda: [OUTSIDE])
     window_overlap: float = bounded(DEFAULT_OVERLAP, least=0, most=MOST_OVERLAP)
@@ -175,7 +177,12 @@ class TokenClassification(Pipeline[Settings, TaggingJob]):
 def _tags(settings: Settings, own: list[str]) -> list[str]:
     """One for each of the model's outputs."""
     labels = Labels.match(settings.labels, own)
-    return [name for _, name in sorted(zip(labels.columns, labels.names, strict=True))]
+    tags = [name for _, name in sorted(zip(labels.columns, labels.names, strict=True))]
+    kinds = [OUTSIDE, *kinds_of(tags)]
+    names = dict(zip(kinds, renamed(kinds, settings.rename), strict=True))
+    if names[OUTSIDE] != OUTSIDE:
+        raise BuildError(f"'rename' is for kinds of entity, and {OUTSIDE} is none")
+    return [tag.removesuffix(kind) + names[kind] for tag in tags for _, kind in [split_tag(tag)]]
 
 
 def _as_transformers_does(entity: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ import uvicorn
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
-from ...archive.protocol import ROUND_HEADER, TRUNCATED_HEADER
+from ...archive.protocol import ROUND_HEADER, TRUNCATED_HEADER, UNKNOWN_HEADER
 from ...errors import ConfigError, ServerError
 from ...playground.app import Playground
 from ...project.address import Address
@@ -137,7 +137,7 @@ class Frontend(ABC):
                 allow_origins=origins,
                 allow_methods=["GET", "POST", "PUT"],
                 allow_headers=["*"],
-                expose_headers=[ROUND_HEADER, TRUNCATED_HEADER, "Retry-After"],
+                expose_headers=[ROUND_HEADER, TRUNCATED_HEADER, UNKNOWN_HEADER, "Retry-After"],
             )
         management = Management(self._catalog, self._launch.home, self._open, self._address.management_token).app()
         return [inference, management, self._metrics.app()]

@@ -113,6 +113,7 @@ def _assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> Non
 
 
 def _main() -> None:
+    gc.set_threshold(100_000)  # much of a build is imports, which leave little garbage
     atexit.register(gc.freeze)  # or Python spends over a second collecting torch and transformers as it exits
     outcome, *arguments = pickle.load(sys.stdin.buffer)
     # The pipe closes when the parent dies, however it dies.

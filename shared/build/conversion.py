@@ -11,7 +11,7 @@ from .engines.weights import store_once
 from .margin import measure_margin
 from .samples import read_samples
 from .sources.base import LoadedModel
-from .sources.vocabulary import check_tokens, keep_markers_whole
+from .sources.vocabulary import adapt_saved, check_tokens
 
 _PROBES = 4
 _CALIBRATION_SAMPLES = 128
@@ -32,7 +32,7 @@ def convert(
     made_up = [text for (text,) in read_samples(None, pairs=False)]  # the user's samples are never stored
     with working(f"Exporting {spec.source} to {spec.engine}"):
         source.save(directory)
-        keep_markers_whole(source.tokenizer, directory)
+        adapt_saved(source.tokenizer, directory)
         model = export.write()
     check_tokens(model.tokenizer, source.tokenizer, made_up, spec.source)
     say(f"{source.prove(model, made_up, export.hardware)}, up to {spec.max_length} tokens")

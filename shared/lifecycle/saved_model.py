@@ -16,6 +16,8 @@ from ..pipelines.saved_folder import SavedFolder
 from ..project.project import RoundFolder
 from ..terminal import say
 
+_SETFIT_FILES = ("config_setfit.json", "model_head.pkl")
+
 
 @dataclass(frozen=True)
 class SavedModel:
@@ -32,6 +34,8 @@ class SavedModel:
         if path.exists() or round.locate(source):
             directory = _within_trainer_output(directory)
             source = portable_name(directory, round.root, as_typed=path)
+        if any((directory / name).is_file() for name in _SETFIT_FILES):
+            say("This is a SetFit model. Its classification head is not served: the round gives its embeddings.")
         if adapter := Adapter.find(Source(directory, source)):
             base = adapter.find_base(lambda name, revision: fetch(name, round, revision))
             return cls(source, directory, adapter.describe(base))

@@ -6,7 +6,6 @@ makes one tokenizer safe to share between threads.
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,33 +14,13 @@ from typing import Any
 import tokenizers
 
 from .normalizer import Normalizer
-from .tokens import Tokens
+from .tokens import Pieces as Pieces, Tokens
 
 _UNKNOWN = re.compile(r"\W+unk\W+", re.IGNORECASE)
-
-
-@dataclass(frozen=True, slots=True)
-class Pieces:
-    """The tokens of one text, however long, without special tokens."""
-
-    ids: list[int]
-    offsets: list[tuple[int, int]]
-    left_out: Sequence[tuple[int, int]] = ()
-    """The unknown symbols that a `Normalizer` took from beside them."""
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, window: slice) -> "Pieces":
-        if not self.left_out:
-            return Pieces(self.ids[window], self.offsets[window])
-        start, stop, _ = window.indices(len(self))
-        first = bisect_left(self.left_out, (self.offsets[start - 1][1],)) if start else 0
-        last = bisect_left(self.left_out, (self.offsets[stop][0],)) if stop < len(self) else None
-        return Pieces(self.ids[window], self.offsets[window], self.left_out[first:last])
-
-    def cut(self, length: int, *, keep_end: bool = False) -> "Pieces":
-        return self[max(len(self) - length, 0) :] if keep_end else self[:length]
+_CHARACTERS_A_TOKEN = 6
+"""More than most texts have. For one that has more still, a second and longer part is taken."""
+_MARGIN = 1000
+"""Where a text is cut before it is tokenized, this many characters beside the cut are never used."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +36,8 @@ class Tokenizer:
     def __init__(self, path: Path, max_length: int) -> None:
         self.max_length = max_length
         self._backend: Any = tokenizers.Tokenizer.from_file(str(path))
+        self.keeps_end: bool = (self._backend.truncation or {}).get("direction") == "left"
+        """Whether a text that is too long loses its start."""
         self._backend.no_padding()
         self._backend.no_truncation()
         self._backend.encode_special_tokens = True
@@ -88,10 +69,47 @@ class Tokenizer:
         """One text or a pair, cut to the model's length."""
         return self.encode_all([texts])[0]
 
-    def encode_all(self, inputs: Sequence[Sequence[str]], prompt: str = "", *, keep_end: bool = False) -> list[Tokens]:
-        """Each input is one text or a pair."""
-        pieces = iter(self.split([text for texts in inputs for text in texts], prompt))
-        return [self.assemble(*(next(pieces) for _ in texts), keep_end=keep_end) for texts in inputs]
+    def encode_all(
+        self, inputs: Sequence[Sequence[str]], prompt: str = "", *, keep_end: bool | None = None
+    ) -> list[Tokens]:
+        """Each input is one text or a pair. `keep_end` overrides `keeps_end`."""
+        pieces = iter(self.split_enough([text for texts in inputs for text in texts], prompt, keep_end=keep_end))
+        encoded = []
+        for texts in inputs:
+            parts = [next(pieces) for _ in texts]
+            if len(parts) == 2 and self.room(2) % 2 and min(map(len, parts)) > self.max_length:
+                parts = self.split(texts, prompt)  # the longer of the two gets the odd token
+            encoded.append(self.assemble(*parts, keep_end=keep_end))
+        return encoded
+
+    def split_enough(self, texts: Sequence[str], prompt: str = "", *, keep_end: bool | None = None) -> list[Pieces]:
+        """As `split`, but of a long text only somewhat more than the model reads."""
+        from_end = self.keeps_end if keep_end is None else keep_end
+        size = self.max_length * _CHARACTERS_A_TOKEN + _MARGIN
+        found = self.split([text[:size] * (len(text) <= size or not from_end) for text in texts], prompt)
+        return [
+            pieces
+            if len(text) <= size
+            else self._end(text, prompt, size)
+            if from_end
+            else self._start(text, prompt, size, pieces)
+            for text, pieces in zip(texts, found, strict=True)
+        ]
+
+    def _start(self, text: str, prompt: str, size: int, pieces: Pieces) -> Pieces:
+        """`pieces` are those of its first `size` characters."""
+        while size < len(text) and not any(end < size - _MARGIN for _, end in pieces.offsets[self.max_length :][:1]):
+            size *= 4
+            (pieces,) = self.split([text[:size]], prompt)
+        return pieces
+
+    def _end(self, text: str, prompt: str, size: int) -> Pieces:
+        while size < len(text):
+            (pieces,) = self.split([text[-size:]])
+            if len(pieces) > self.max_length and pieces.offsets[-self.max_length - 1][0] > _MARGIN:
+                return pieces.moved(len(prompt) + len(text) - size)
+            size *= 4
+        return self.split([text], prompt)[0]
 
     def split(self, texts: Sequence[str], prompt: str = "") -> list[Pieces]:
         """Each text whole, after the prompt. To read one in windows, slice its pieces and `assemble` each slice."""
@@ -112,8 +130,9 @@ class Tokenizer:
         """How many tokens of text fit beside the special tokens of one text, or of a pair."""
         return self.max_length - sum(slot.source is None for slot in self._layouts[texts])
 
-    def assemble(self, *parts: Pieces, keep_end: bool = False) -> Tokens:
+    def assemble(self, *parts: Pieces, keep_end: bool | None = None) -> Tokens:
         """Lay out one text or a pair as the model expects, cutting the longer first."""
+        keep_end = self.keeps_end if keep_end is None else keep_end
         lengths = [len(part) for part in parts]
         kept = _fit(lengths, self.room(len(parts)))
         cut = [part.cut(length, keep_end=keep_end) for part, length in zip(parts, kept, strict=True)]

@@ -49,8 +49,9 @@ def join_windows(inputs: Sequence[Tokens], outputs: Sequence[Floats], overlap: f
     return np.concatenate([output[own] for output, own in zip(outputs, own_positions(inputs, overlap), strict=True)])
 
 
-def cut_first(tokenizer: Tokenizer, parts: Sequence[Pieces], source: int, *, keep_end: bool = False) -> Tokens:
+def cut_first(tokenizer: Tokenizer, parts: Sequence[Pieces], source: int, *, keep_end: bool | None = None) -> Tokens:
     """A pair in which text number `source` is cut before the other, though never below an eighth of the room."""
+    keep_end = tokenizer.keeps_end if keep_end is None else keep_end
     room, other = tokenizer.room(2), parts[1 - source]
     own = parts[source].cut(max(room - len(other), room // 8), keep_end=keep_end)
     pair = (other.cut(room - len(own), keep_end=keep_end), own)

@@ -109,8 +109,8 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
     signs_for_dynabench: ClassVar[bool] = False
     model: Model
     """The main one, which `__init__` opens."""
-    keeps_end = False
-    """Whether a text that is too long loses its start instead."""
+    keeps_end: bool | None = None
+    """Whether a text that is too long loses its start. None leaves it to the checkpoint."""
 
     def __init__(self, round: Round) -> None:
         self.round, self.config = round, round.config
@@ -147,7 +147,7 @@ class Pipeline(ABC, Generic[SettingsT, JobT]):
         """With that many tokens a request, unless the round sets its own number."""
         return self.limits if self.round.sets_token_limit else replace(self.limits, tokens=tokens)
 
-    def parsing(self, *, keeps_end: bool = False, limits: Limits | None = None) -> Self:
+    def parsing(self, *, keeps_end: bool | None = None, limits: Limits | None = None) -> Self:
         """A copy that shares the models, to parse one request by another server's rules."""
         other = copy.copy(self)
         other.keeps_end, other.limits = keeps_end, limits or self.limits
@@ -176,6 +176,12 @@ def pieces_of(model: Model, texts: Sequence[str]) -> Iterator[Pieces]:
     """Each text whole, tokenized only when it is nearly due."""
     for share in _shares([[text] for text in texts]):
         yield from model.tokenizer.split([text for (text,) in share])
+
+
+def enough_of(model: Model, texts: Sequence[str], *, keep_end: bool | None = None) -> Iterator[Pieces]:
+    """As `pieces_of`, for texts that will be cut to the model's length."""
+    for share in _shares([[text] for text in texts]):
+        yield from model.tokenizer.split_enough([text for (text,) in share], keep_end=keep_end)
 
 
 def _shares(inputs: Sequence[Sequence[str]]) -> Iterator[Sequence[Sequence[str]]]:

@@ -235,3 +235,8 @@ def test_new_documents_are_checked_and_then_linked_to(project, run, checkpoint):
     (project.root / "mine.jsonl").unlink()
     reply = ask(open_round(project.round("things/r2")), {"text": "The Cat And The Dog had Tea"})
     assert [each["text"] for each in reply["candidates"]["span"]] == ["Tea"]
+
+
+def test_it_says_that_a_setfit_head_is_not_served(project, run):
+    (saved(project.root / "setfit", "BertModel") / "model_head.pkl").touch()
+    assert "classification head is not served" in run(project, "new-round", "reviews", "--model", "setfit")

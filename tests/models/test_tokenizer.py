@@ -52,3 +52,19 @@ def test_text_that_looks_like_a_control_token_is_ordinary_text(pair_of, family, 
     assert controls.isdisjoint(pieces.ids)
     covered = {position for start, end in pieces.offsets for position in range(start, end)}
     assert covered >= {position for position, character in enumerate(text) if character != " "}
+
+
+@pytest.mark.parametrize("family", FAMILIES[:4])
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_of_a_long_text_little_is_tokenized_and_the_tokens_are_the_same(pair_of, monkeypatch, family, side):
+    (ours, theirs), sizes = pair_of(family), []
+    monkeypatch.setattr(theirs, "truncation_side", side)
+    prose, sparse = " ".join(WORDS * 400), "tea" + " " * 9000 + "good " * 40 + " " * 9000 + "day"
+    for texts in ([prose], [sparse], [".," * 50_000], ["tea", prose], [prose + " tea", prose], [prose[:-99], prose]):
+        expected = theirs(*texts, truncation=True, max_length=LIMIT, return_offsets_mapping=True)
+        (tokens,) = ours.encode_all([texts], keep_end=side == "left")
+        assert (tokens.ids, tokens.offsets, tokens.truncated) == (expected.input_ids, expected.offset_mapping, True)
+    split = ours.split
+    monkeypatch.setattr(ours, "split", lambda texts, *rest: sizes.extend(map(len, texts)) or split(texts, *rest))
+    ours.encode_all([[prose], [".," * 50_000]], keep_end=side == "left")
+    assert 0 < sum(sizes) < 3000

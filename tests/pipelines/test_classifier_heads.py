@@ -165,3 +165,22 @@ def test_windows_count_every_token_towards_the_limit(windowed):
     service, _ = windowed
     assert len(ask(service, {"inputs": [LONG] * 2})) == 2
     assert "500 tokens" in ask(service, {"inputs": [LONG] * 3}, 413)["message"]
+
+
+@pytest.mark.parametrize("limit", [64, 12])
+def test_a_tokenizer_that_cuts_on_the_left_keeps_the_end(project, checkpoint, tmp_path, limit):
+    source = shutil.copytree(checkpoint("bert"), tmp_path / "left")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source, truncation_side="left", model_max_length=limit)
+    tokenizer.save_pretrained(source)
+    text = "good day " * 40 + "awful cold soup " * 30
+    reply = ask(open_round(add_round(project, "t/r1", source)), {"text": text, "insight": True, "method": "occlusion"})
+    assert reply["prob"] == pytest.approx(Reference(source).prob(text), abs=1e-5)
+    assert [each["text"] for each in reply["spans"]] == text.split()[2 - limit :]
+
+
+def test_outputs_that_share_a_name_must_be_named(project, checkpoint, tmp_path):
+    source = with_logits(checkpoint("bert", labels=("ok", "bad", "bad")), tmp_path / "twins", [0.0, 1.5, 0.5])
+    with pytest.raises(BuildError, match=r"share a name.*under 'labels'"):
+        build(add_round(project, "t/r1", source, thresholds={"bad": 0.5}))
+    named = add_round(project, "t/r1", source, labels=["ok", "rude", "vile"], thresholds={"rude": 0.5})
+    assert ask(open_round(named), {"text": "tea"})["passed"] == ["rude"]

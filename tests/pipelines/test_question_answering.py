@@ -260,3 +260,16 @@ def test_a_real_model_finds_an_answer_in_the_last_line_and_can_abstain(project):
     assert rainy[odd["start"] : odd["end"]] == odd["text"]
     assert (none["text"], none["start"], none["end"]) == ("", 0, 0)
     assert all(reply["model_is_correct"] for reply in (late, odd, none))
+
+
+@pytest.mark.parametrize("name", ["e\u0301", "\u00e9"])
+def test_an_answer_keeps_its_accent_however_that_is_written(service, name):
+    reply = ask(service, {"context": name, "question": "Who?", "answer": "\u00e9"})
+    assert (reply["text"], reply["eval_f1"], reply["model_is_correct"]) == (name, 1, True)
+
+
+@pytest.mark.parametrize(("passage", "part"), [("a 👩\u200d🚀 b", (4, 5)), ("a 🇫🇷 b", (2, 3)), ("a कि b", (2, 3))])
+def test_an_answer_never_splits_a_grapheme(passage, part):
+    window = Tokens([0, 1], [0, 1], [(0, 0), part], [None, 1])
+    answer = best_answer(passage, [window], [np.zeros((2, 2), np.float32)], longest=1, may_abstain=False)
+    assert answer.bounds(passage) == (2, len(passage) - 2)

@@ -49,10 +49,14 @@ def markers(tokenizer: Any) -> list[str]:
     return [name for name in tokenizer.get_added_vocab() if name not in controls and not _USUAL_CONTROL.fullmatch(name)]
 
 
-def keep_markers_whole(tokenizer: Any, directory: Path) -> None:
-    """Unmark them in the saved tokenizer, since `Tokenizer` spells out whatever is marked as special."""
+def adapt_saved(tokenizer: Any, directory: Path) -> None:
+    """Put into the saved tokenizer what `Tokenizer` must know, and transformers keeps elsewhere."""
     saved, names = json.loads((directory / TOKENIZER_FILE).read_bytes()), set(markers(tokenizer))
-    for token in saved["added_tokens"]:
+    if tokenizer.truncation_side == "left":  # only the direction is read
+        saved["truncation"] = {"direction": "Left", "max_length": 2**31, "strategy": "LongestFirst", "stride": 0}
+    elif saved.get("truncation"):
+        saved["truncation"]["direction"] = "Right"
+    for token in saved["added_tokens"]:  # markers stay whole, and whatever is special is spelled out
         token["special"] = token["content"] not in names
     write_atomically(directory / TOKENIZER_FILE, json.dumps(saved, ensure_ascii=False))
 

@@ -17,6 +17,8 @@ _JOINER = r"(?:['’]|(?<=\d)[.,](?=\d))"  # don't, 1,000.5
 GRAPHEME = r"(?:\p{Regional_Indicator}{2}(?=\p{Regional_Indicator})|\X)"
 # Cuts all of a text into words and lone graphemes.
 _PIECE = regex.compile(rf"{_LETTERS}(?:{_JOINER}{_LETTERS})*+|{GRAPHEME}")
+_GRAPHEME = regex.compile(GRAPHEME)
+_LONGEST_GRAPHEME = 64
 _MARKS = regex.compile(r"\p{M}*")
 
 
@@ -70,6 +72,15 @@ def word_spans(
 def whole_words(tokens: Tokens, texts: Sequence[str]) -> list[Word]:
     """In reading order. Every token that is not special belongs to exactly one."""
     return [word for source, text in enumerate(texts) for word in _words_of(tokens, source, text)]
+
+
+def whole_graphemes(text: str, start: int, end: int) -> tuple[int, int]:
+    """The stretch, widened so that it parts no letter from its accent, and splits no emoji."""
+    if text[max(start - 1, 0) : end + 1].isascii():
+        return start, end
+    near = max(start - _LONGEST_GRAPHEME, 0)
+    cuts = [near, *(each.end() for each in _GRAPHEME.finditer(text, near, end + _LONGEST_GRAPHEME))]
+    return cuts[bisect_right(cuts, start) - 1], cuts[bisect_left(cuts, end)]
 
 
 def _positions(tokens: Tokens, source: int) -> list[int]:

@@ -8,6 +8,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ...models.insights.words import whole_graphemes
 from ...models.tokens import Floats, Tokens
 from ..activations import softmax
 
@@ -31,7 +32,8 @@ class Answer:
         """Offsets into the passage, without the space that some tokens carry. (0, 0) for no answer."""
         start, end = self.window.offsets[self.first][0], self.window.offsets[self.last][1]
         text = passage[start:end]
-        return end - len(text.lstrip()), start + len(text.rstrip())
+        start, end = end - len(text.lstrip()), start + len(text.rstrip())
+        return whole_graphemes(passage, start, end) if start < end else (start, end)
 
 
 def best_answer(

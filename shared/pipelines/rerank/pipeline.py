@@ -14,7 +14,7 @@ from ...models.tokens import Doubles, Floats, Tokens
 from ...models.windows import cut_first
 from ...schema import one_of
 from ..activations import unchanged
-from ..base import Builder, Job, Pipeline, Reply, Round, pieces_of, run_together
+from ..base import Builder, Job, Pipeline, Reply, Round, enough_of, pieces_of, run_together
 from ..insight import InsightOptions
 from ..job import Field, Origin
 from ..ranking import best_first, doubtful_ranks
@@ -110,14 +110,19 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
     ) -> RankingJob:
         """The job for texts that have been checked. No more than `document_tokens` of a document are read."""
         prompt, tokenizer = self._saved.prompt, self.model.tokenizer
-        (asked,) = tokenizer.split([query], prompt)
+        (asked,) = tokenizer.split_enough([query], prompt, keep_end=self.keeps_end)
 
         def pair(document: Pieces) -> Tokens:
             read = document[:document_tokens]
             tokens = cut_first(tokenizer, [asked, read], _DOCUMENT, keep_end=self.keeps_end)
             return replace(tokens, truncated=tokens.truncated or len(read) < len(document))
 
-        inputs = self.within_limit(map(pair, pieces_of(self.model, documents)))
+        # The end of a document's first tokens is neither end of the document.
+        is_whole = document_tokens is not None and tokenizer.keeps_end
+        found = (
+            pieces_of(self.model, documents) if is_whole else enough_of(self.model, documents, keep_end=self.keeps_end)
+        )
+        inputs = self.within_limit(map(pair, found))
         return RankingJob(
             inputs=inputs, prompt=prompt, query=query, documents=documents, activation=activation, top_n=top_n
         )

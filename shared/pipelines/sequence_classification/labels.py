@@ -16,7 +16,7 @@ class Labels:
 
     @classmethod
     def match(cls, wanted: list[str] | None, own: list[str]) -> Self:
-        """Match by name, ignoring case; by position only if the checkpoint's labels have no names."""
+        """Match by name, ignoring case; by position only if the checkpoint's labels have no names of their own."""
         positions = list(range(len(own)))
         if wanted is None:
             return cls(own, positions)
@@ -24,7 +24,7 @@ class Labels:
         if len(set(folded)) == len(wanted) == len(own):
             if set(folded) == set(own_folded):
                 return cls(wanted, [own_folded.index(name) for name in folded])
-            if own_folded == [f"label_{position}" for position in positions]:
+            if own_folded == [f"label_{position}" for position in positions] or len(set(own)) < len(own):
                 return cls(wanted, positions)
         pairs = shlex.quote(",".join(f"{old}={new}" for old, new in zip(own, wanted, strict=False)))
         raise BuildError(

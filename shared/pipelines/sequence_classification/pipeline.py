@@ -109,6 +109,11 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
             if config.num_labels not in (None, len(own)):
                 raise BuildError(f"'num_labels' is {config.num_labels} but the checkpoint has {len(own)}: {own}")
             labels = Labels.match(settings.labels, renamed(own, settings.rename))
+            if len(set(labels.names)) < len(own):
+                raise BuildError(
+                    f"the checkpoint's outputs {own} share a name, so neither a reply nor a threshold could tell them "
+                    "apart; give each its own, in that order, under 'labels'"
+                )
             if len({labels.named_by("thresholds", name) for name in settings.thresholds}) < len(settings.thresholds):
                 raise BuildError("'thresholds' names a label twice, in another case; keep one")
             for label in settings.attributes.values():

@@ -6,16 +6,13 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, Literal, TypeAlias, get_args
 
-import regex
-
+from ...models.insights.words import whole_graphemes
 from ...models.tokenizer import Pieces, Tokenizer
 from ...models.tokens import Doubles
 from ..tags import runs_of
 
 Aggregation: TypeAlias = Literal["first", "average", "max", "simple"]
 AGGREGATIONS = get_args(Aggregation)
-
-_MARKS = regex.compile(r"\p{M}*")
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,8 @@ class Passage:
     def describe(self, words: Sequence[int], label: str, score: float) -> dict[str, Any]:
         """The stretch has no space at its ends, and keeps the accents that an uncased tokenizer drops."""
         start, end = self.offsets[self.words[words[0]][0]][0], self.offsets[self.words[words[-1]][-1]][1]
-        covered = self.text[start : marks.end() if (marks := _MARKS.match(self.text, end)) else end]
+        start, end = whole_graphemes(self.text, start, end)
+        covered = self.text[start:end]
         start += len(covered) - len(covered.lstrip())
         text = covered.strip()
         return {"start": start, "end": start + len(text), "text": text, "label": label, "score": score}

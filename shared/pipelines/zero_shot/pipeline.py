@@ -15,7 +15,7 @@ from ...models.spec import Head, ModelSpec
 from ...models.tokens import Doubles, Floats
 from ...models.windows import cut_first
 from ..activations import sigmoid, softmax, unchanged
-from ..base import Builder, Job, Pipeline, Reply, Round, pieces_of, run_together
+from ..base import Builder, Job, Pipeline, Reply, Round, enough_of, pieces_of, run_together
 from ..insight import InsightOptions
 from ..job import Field, Origin
 from ..ranking import best_first, doubtful_ranks
@@ -133,7 +133,7 @@ class ZeroShot(Pipeline[Settings, ZeroShotJob]):
             self.check_token_count(count := count + min(len(pieces), tokenizer.room(2)))
             hypotheses.append(pieces)
         pairs = (
-            cut_first(tokenizer, [text, each], _TEXT) for text in pieces_of(self.model, texts) for each in hypotheses
+            cut_first(tokenizer, [text, each], _TEXT) for text in enough_of(self.model, texts) for each in hypotheses
         )
         return ZeroShotJob(inputs=self.within_limit(pairs), texts=texts, policy=policy)
 

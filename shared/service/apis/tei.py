@@ -82,7 +82,7 @@ def _parsed(options: Mapping[str, Any], pipeline: PipelineT, parse: Callable[[Pi
     """`cuts` is what happens to a long text if the options do not say."""
     direction = fields.choice(options, "truncation_direction", ("left", "right", "Left", "Right"))
     may_cut = cuts if options.get("truncate") is None else fields.flag(options, "truncate")
-    job = parse(pipeline.parsing(keeps_end=direction in ("left", "Left")))
+    job = parse(pipeline.parsing(keeps_end=direction.lower() == "left" if direction else None))
     if job.truncated and not may_cut:
         at = next(at for at, tokens in enumerate(job.inputs) if tokens.truncated)
         raise TooLarge(

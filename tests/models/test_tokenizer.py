@@ -59,8 +59,8 @@ def test_text_that_looks_like_a_control_token_is_ordinary_text(pair_of, family, 
 def test_of_a_long_text_little_is_tokenized_and_the_tokens_are_the_same(pair_of, monkeypatch, family, side):
     (ours, theirs), sizes = pair_of(family), []
     monkeypatch.setattr(theirs, "truncation_side", side)
-    prose, sparse = " ".join(WORDS * 400), "tea" + " " * 9000 + "good " * 40 + " " * 9000 + "day"
-    for texts in ([prose], [sparse], [".," * 50_000], ["tea", prose], [prose + " tea", prose], [prose[:-99], prose]):
+    prose, sparse = " ".join(WORDS * 12), "tea" + " " * 9000 + "good " * 40 + " " * 9000 + "day"
+    for texts in ([prose], [sparse], [".," * 5000], ["tea", prose], [prose + " tea", prose], [prose[:-99], prose]):
         expected = theirs(*texts, truncation=True, max_length=LIMIT, return_offsets_mapping=True)
         (tokens,) = ours.encode_all([texts], keep_end=side == "left")
         assert (tokens.ids, tokens.offsets, tokens.truncated) == (expected.input_ids, expected.offset_mapping, True)

@@ -1,1 +1,45 @@
-"""The store of signed exchanges: attempts, recorded traffic, and their reviews. It needs the extra `examples`."""
+"""The store of signed exchanges: attempts, recorded traffic, and their reviews. It needs the extra `examples`.
+
+This module, `records` and `errors` import without the extra. Only `open_store` needs it.
+"""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import ConfigError, MissingExtra
+from ..project.project import Project
+from ..project.store import Home
+from .records import Rule
+
+if TYPE_CHECKING:
+    from .store import ExampleStore
+
+URL_VARIABLE = "ROUNDSERVE_EXAMPLES_URL"
+URL_HELP = f"the store of examples: a postgresql:// URL or an SQLite file (default: {URL_VARIABLE}, or the project's)"
+"""For the flag ``--examples URL``."""
+
+
+def location_of(home: Home | None, url: str | None = None) -> str:
+    """`url`, or else the environment's, or else the home's own file. It may hold a password: never print it."""
+    if named := url or os.environ.get(URL_VARIABLE):
+        return named
+    if home is None:
+        raise ConfigError(f"there is no project here to keep examples; go to one, or set {URL_VARIABLE}")
+    return str(default_file(home))
+
+
+def default_file(home: Home) -> Path:
+    return (home.root if isinstance(home, Project) else home.state) / ".examples" / "examples.db"
+
+
+def open_store(home: Home | None, url: str | None = None, *, rule: Rule | None = None) -> "ExampleStore":
+    """Open the store, making or migrating it if need be. Any number of threads and processes may share one."""
+    if not (find_spec("sqlalchemy") and find_spec("alembic")):
+        raise MissingExtra("Keeping examples", "examples")
+    from .database import Database
+    from .store import ExampleStore
+
+    rule = rule or Rule.from_environment()
+    return ExampleStore(Database(location_of(home, url)), rule)

@@ -24,7 +24,7 @@ GATES_FILE = "gates.json"
 """In a round's folder, names the files that the round must pass to be promoted. It is no input of a build."""
 
 _ROUND_NAME = re.compile(r"r(0|[1-9][0-9]*)")
-_IGNORED_BY_GIT = ("/archives/", "/.roundserve/", "/logs/", "/key_file.json", "__pycache__/")
+_IGNORED_BY_GIT = ("/archives/", "/.roundserve/", "/.examples/", "/logs/", "/key_file.json", "__pycache__/")
 
 
 def gate_files(directory: Path) -> set[Path]:

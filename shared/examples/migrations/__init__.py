@@ -1,0 +1,1 @@
+"""Alembic's scripts, which `database` applies when a store is opened."""

@@ -1,0 +1,1 @@
+"""One file for each version of the store. A released one never changes."""

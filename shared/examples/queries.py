@@ -1,0 +1,61 @@
+"""Filters and the rule for "validated", as SQL."""
+
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from .records import Filter, Rule
+from .schema import examples, reviews
+
+_MOST_ID, MOST_ROUND = 2**63 - 1, 2**31 - 1
+column = examples.c
+
+is_sound = sa.and_(column.verified.is_not(False), column.other_verified.is_not(False))
+
+
+def is_name(text: object) -> bool:
+    """Whether both databases, and any terminal, take it as it is."""
+    return isinstance(text, str) and 0 < len(text) <= 200 and text.isprintable()
+
+
+def status(rule: Rule) -> sa.ColumnElement[Any]:
+    def count(verdicts: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
+        own = sa.select(sa.func.count()).where(reviews.c.example_id == column.id, verdicts)
+        return own.correlate(examples).scalar_subquery()
+
+    return sa.case(
+        (~is_sound, "failed"),
+        (column.label.is_(None), "unlabelled"),
+        (count(reviews.c.verdict != "agree") > rule.objections, "disputed"),
+        (count(reviews.c.verdict == "agree") >= rule.agreements, "validated"),
+        else_="pending",
+    )
+
+
+def matching(where: Filter, rule: Rule, *, expired_too: bool = False) -> sa.ColumnElement[bool]:
+    names, rounds = (where.task, where.author), (where.round, where.other_round)
+    if not all(each is None or is_name(each) for each in names) or any(abs(each or 0) > MOST_ROUND for each in rounds):
+        return sa.false()  # no row has it, and a database would raise an error
+    equal = ("task", "round", "other_round", "author", "fooled", "differs")
+    tests = [column[name] == value for name in equal if (value := getattr(where, name)) is not None]
+    if not expired_too:  # written so that no planner takes the expiry's index for a page by id
+        tests.append(sa.func.coalesce(column.expires_at > time.time(), sa.true()))
+    if where.sources is not None:
+        tests.append(column.source.in_(where.sources))
+    if where.ids is not None:
+        tests.append(column.id.in_([each for each in where.ids if 0 < each <= _MOST_ID]))
+    if where.since is not None:
+        tests.append(column.created_at >= where.since)
+    if where.until is not None:
+        tests.append(column.created_at < where.until)
+    if where.status is not None:
+        tests.append(status(rule) == where.status)
+    return sa.and_(sa.true(), *tests)
+
+
+def past(after: int | None, *, descending: bool = False) -> sa.ColumnElement[bool]:
+    if after is None:
+        return sa.true()
+    after = max(0, min(after, _MOST_ID))
+    return column.id < after if descending else column.id > after

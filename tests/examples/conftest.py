@@ -1,0 +1,1 @@
+from tests.examples.postgres import postgres, postgres_url, store, store_url  # noqa: F401

@@ -4,6 +4,7 @@ This module, `records` and `errors` import without the extra. Only `open_store` 
 """
 
 import os
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..errors import ConfigError, MissingExtra
 from ..project.project import Project
 from ..project.store import Home
+from .errors import StoreError
 from .records import Rule
 
 if TYPE_CHECKING:
@@ -34,12 +36,20 @@ def default_file(home: Home) -> Path:
     return (home.root if isinstance(home, Project) else home.state) / ".examples" / "examples.db"
 
 
-def open_store(home: Home | None, url: str | None = None, *, rule: Rule | None = None) -> "ExampleStore":
-    """Open the store, making or migrating it if need be. Any number of threads and processes may share one."""
+def open_store(
+    home: Home | None, url: str | None = None, *, rule: Rule | None = None, wait: float = 30
+) -> "ExampleStore":
+    """Open the store, making or migrating it if need be. Any number of threads and processes may share one.
+
+    Expired rows are purged. `wait` is how many seconds a write waits for another's lock.
+    """
     if not (find_spec("sqlalchemy") and find_spec("alembic")):
         raise MissingExtra("Keeping examples", "examples")
     from .database import Database
     from .store import ExampleStore
 
     rule = rule or Rule.from_environment()
-    return ExampleStore(Database(location_of(home, url)), rule)
+    store = ExampleStore(Database(location_of(home, url), wait), rule)
+    with suppress(StoreError):  # nothing finds them meanwhile, and a reader may have no right to delete
+        store.purge()
+    return store

@@ -18,18 +18,18 @@ from ..errors import ConfigError, MissingExtra
 from .errors import StoreError
 from .schema import VERSION, VERSION_TABLE
 
-_WAIT_SECONDS = 30
 _MIGRATION_LOCK = 0x726F756E64  # any number that other programs are unlikely to lock
 _alembic_in_use = threading.Lock()  # its context is global
 
 
 class Database:
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, wait: float) -> None:
+        self._wait = wait
         self._url = url = _parsed(location)
         self.file = Path(url.database or "") if url.drivername == "sqlite" else None
         self.name = str(self.file or url.set(query={}, drivername="postgresql").render_as_string(hide_password=True))
         with self._explained():
-            self._engine = _sqlite(url, self.file) if self.file else _postgresql(url)
+            self._engine = _sqlite(url, self.file, wait) if self.file else _postgresql(url)
         try:
             self._migrate()
         except BaseException:
@@ -52,6 +52,8 @@ class Database:
         with self._explained(), self._engine.begin() as connection:
             if self.file:  # a reader that turns writer cannot wait for its turn, so take it now
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(sa.select(sa.func.set_config("lock_timeout", f"{self._wait * 1000:.0f}", True)))
             yield connection
 
     def insert_new(self, table: sa.Table) -> sa.Insert:
@@ -134,13 +136,13 @@ def _postgresql(url: sa.URL) -> sa.Engine:
     return sa.create_engine(url, hide_parameters=True, pool_pre_ping=True, connect_args=options)
 
 
-def _sqlite(url: sa.URL, file: Path) -> sa.Engine:
+def _sqlite(url: sa.URL, file: Path, wait: float) -> sa.Engine:
     try:
         _create(file)
     except OSError as error:
         raise StoreError(f"the store of examples cannot be kept at {file}: {error.strerror}") from None
     # With no isolation level the driver begins no transaction, and `Database` does.
-    options = {"timeout": _WAIT_SECONDS, "isolation_level": None}
+    options = {"timeout": wait, "isolation_level": None}
     engine = sa.create_engine(url, hide_parameters=True, connect_args=options)
 
     @sa.event.listens_for(engine, "connect")
@@ -160,5 +162,5 @@ def _create(file: Path) -> None:
     with FileLock(f"{file}.lock", mode=0o600):
         with suppress(FileExistsError):  # closing a file that SQLite has open would drop its locks
             os.close(os.open(file, os.O_CREAT | os.O_EXCL, 0o600))
-        with closing(sqlite3.connect(file, timeout=_WAIT_SECONDS)) as connection:
+        with closing(sqlite3.connect(file, timeout=30)) as connection:
             connection.execute("PRAGMA journal_mode = WAL")

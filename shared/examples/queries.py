@@ -11,22 +11,20 @@ from .schema import examples, reviews
 _MOST_ID, MOST_ROUND = 2**63 - 1, 2**31 - 1
 column = examples.c
 
-is_sound = sa.and_(column.verified.is_not(False), column.other_verified.is_not(False))
-
 
 def is_name(text: object) -> bool:
     """Whether both databases, and any terminal, take it as it is."""
     return isinstance(text, str) and 0 < len(text) <= 200 and text.isprintable()
 
 
-def status(rule: Rule) -> sa.ColumnElement[Any]:
+def status(rule: Rule, table: sa.FromClause = examples) -> sa.ColumnElement[Any]:
     def count(verdicts: sa.ColumnElement[bool]) -> sa.ScalarSelect[int]:
-        own = sa.select(sa.func.count()).where(reviews.c.example_id == column.id, verdicts)
-        return own.correlate(examples).scalar_subquery()
+        own = sa.select(sa.func.count()).where(reviews.c.example_id == table.c.id, verdicts)
+        return own.correlate(table).scalar_subquery()
 
     return sa.case(
-        (~is_sound, "failed"),
-        (column.label.is_(None), "unlabelled"),
+        (table.c.verified.is_(False), "failed"),
+        (table.c.label.is_(None), "unlabelled"),
         (count(reviews.c.verdict != "agree") > rule.objections, "disputed"),
         (count(reviews.c.verdict == "agree") >= rule.agreements, "validated"),
         else_="pending",
@@ -52,6 +50,28 @@ def matching(where: Filter, rule: Rule, *, expired_too: bool = False) -> sa.Colu
     if where.status is not None:
         tests.append(status(rule) == where.status)
     return sa.and_(sa.true(), *tests)
+
+
+def awaiting(reviewer: str, rule: Rule) -> sa.ColumnElement[bool]:
+    """Of an attempt that was run on several rounds, only the first row: a review goes to them all."""
+
+    def is_open(table: sa.FromClause) -> sa.ColumnElement[bool]:
+        any_review = sa.exists().where(reviews.c.example_id == table.c.id).correlate(table)
+        return sa.and_(
+            ~any_review.where(reviews.c.reviewer == reviewer),
+            ~sa.and_(table.c.label.is_(None), any_review),  # flagged before anyone gave a label
+            status(rule, table).not_in(["failed", "validated"]),
+        )
+
+    earlier = examples.alias()
+    is_same = sa.and_(earlier.c.attempt_key == column.attempt_key, earlier.c.label == column.label)
+    return sa.and_(
+        column.for_review == sa.true(),
+        column.author.is_distinct_from(reviewer),
+        column.labeller.is_distinct_from(reviewer),
+        is_open(examples),
+        ~sa.exists().where(is_same, earlier.c.id < column.id, is_open(earlier)).correlate(examples),
+    )
 
 
 def past(after: int | None, *, descending: bool = False) -> sa.ColumnElement[bool]:

@@ -49,6 +49,8 @@ class Exchange:
     other_verified: bool | None = None
     differs: bool | None = None
     """Whether the two rounds disagree. If they do, a shadow row is up for review."""
+    details: dict[str, Any] | None = None
+    """What else the server knew, such as the route, or a ``uid`` from a header. `erase` looks for fields here too."""
 
     @property
     def round_name(self) -> str:

@@ -52,5 +52,5 @@ def _attempt_key(exchange: Exchange) -> str:
     request = exchange.request
     if exchange.mode == labels.QUESTIONS and isinstance(request, dict):  # its answer is the label, which may change
         request = {name: value for name, value in request.items() if name != "answer"}
-    parts = [exchange.author, exchange.task, exchange.round, request]
+    parts = [exchange.author, exchange.task, request]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -39,7 +39,7 @@ examples = sa.Table(
     sa.Column("author", sa.Text),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("expires_at", sa.Double),
-    # A digest of the author, the round and the request. Traffic has none, so it is never merged.
+    # A digest of the author, the task and the request. Traffic has none, so it is never merged.
     sa.Column("attempt_key", sa.Text),
     sa.Column("verified", sa.Boolean),
     sa.Column("label", ExactJson),
@@ -49,10 +49,11 @@ examples = sa.Table(
     sa.Column("other_round", sa.Integer),
     sa.Column("other_verified", sa.Boolean),
     sa.Column("differs", sa.Boolean),
+    sa.Column("details", ExactJson),
     sa.Column("request", ExactJson, nullable=False),
     sa.Column("reply", ExactJson, nullable=False),
     sa.Column("other_reply", ExactJson),
-    sa.Index("roundserve_examples_attempt", "attempt_key", unique=True),
+    sa.Index("roundserve_examples_attempt", "attempt_key", "round", unique=True),
     sa.Index("roundserve_examples_author", "author", "id"),
     sa.Index("roundserve_examples_expiry", "expires_at"),
     sa.Index("roundserve_examples_review", "for_review", "id"),

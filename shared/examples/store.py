@@ -14,7 +14,7 @@ from ..errors import Forbidden, InvalidField, NotFound
 from . import labels
 from .database import Database
 from .errors import Conflict
-from .queries import column, matching, past, status
+from .queries import awaiting, column, matching, past, status
 from .records import ATTEMPTS, STATUSES, VERDICTS, Example, Exchange, Filter, Label, Review, Rule, Summary, Verdict
 from .rows import check_name, labelled, row_of, takes_label
 from .schema import examples, reviews
@@ -59,7 +59,7 @@ class ExampleStore:
             return self._read(connection, self._select(column.id == id))[0]
 
     def _merge(self, connection: sa.Connection, exchange: Exchange, row: dict[str, Any]) -> int | None:
-        same = column.attempt_key == row["attempt_key"]
+        same = sa.and_(column.attempt_key == row["attempt_key"], column.round == exchange.round)
         old = connection.execute(
             sa.select(column.id, column.label, column.request).where(same).with_for_update()
         ).first()
@@ -111,8 +111,11 @@ class ExampleStore:
         return self.stream(Filter(task=task, round=round, other_round=candidate, sources=["shadow"]))
 
     def count(self, where: Filter = EVERYTHING) -> int:
+        return self._count(matching(where, self.rule))
+
+    def _count(self, *tests: sa.ColumnElement[bool]) -> int:
         with self._database.reading() as connection:
-            return connection.scalar(sa.select(sa.func.count(column.id)).where(matching(where, self.rule))) or 0
+            return connection.scalar(sa.select(sa.func.count(column.id)).where(*tests)) or 0
 
     def relabel(self, id: int, label: Label | None, *, by: str | None = None) -> Example:
         """Correct a label, or take it away with None. A change voids the reviews. It is `by` its author or proposer."""
@@ -142,19 +145,13 @@ class ExampleStore:
         One with no label wants `propose`, or a flag. Show a reviewer neither the replies, `fooled`, nor the reviews.
         """
         check_name(reviewer, "reviewer")
-        of_row = sa.exists().where(reviews.c.example_id == column.id)
-        query = self._select(
-            column.for_review == sa.true(),
-            matching(where, self.rule),
-            past(after),
-            column.author.is_distinct_from(reviewer),
-            column.labeller.is_distinct_from(reviewer),
-            ~of_row.where(reviews.c.reviewer == reviewer),
-            ~sa.and_(column.label.is_(None), of_row),  # flagged before anyone gave a label
-            status(self.rule).not_in(["failed", "validated"]),
-        )
+        query = self._select(awaiting(reviewer, self.rule), matching(where, self.rule), past(after))
         with self._database.reading() as connection:
             return self._read(connection, query.order_by(column.id).limit(limit))
+
+    def count_to_review(self, reviewer: str, where: Filter = EVERYTHING) -> int:
+        check_name(reviewer, "reviewer")
+        return self._count(awaiting(reviewer, self.rule), matching(where, self.rule))
 
     def propose(self, id: int, reviewer: str, label: Label) -> Example:
         """Give traffic its label. The proposer then stands as its writer, and others agree or disagree.
@@ -174,7 +171,10 @@ class ExampleStore:
             return self._one(connection, id)
 
     def review(self, id: int, reviewer: str, verdict: Verdict, *, label: Label | None = None) -> Example:
-        """Give or change a review. Pass the `label` that was shown, to get `Conflict` if it has changed since."""
+        """Give or change a review. Pass the `label` that was shown, to get `Conflict` if it has changed since.
+
+        It also goes to the author's rows of the same request and label on other rounds.
+        """
         if verdict not in VERDICTS:
             raise InvalidField(f"a review is one of {', '.join(VERDICTS)}")
         with self._database.writing() as connection:
@@ -185,9 +185,12 @@ class ExampleStore:
                 raise Conflict("the label was corrected meanwhile; look at the example again")
             if example.label is None and verdict != "flag":
                 raise InvalidField("the example has no label to agree or disagree with; propose one, or flag it")
-            own = {"example_id": id, "reviewer": reviewer}
-            connection.execute(reviews.delete().filter_by(**own))
-            connection.execute(reviews.insert(), own | {"verdict": verdict, "created_at": time.time()})
+            key = sa.select(column.attempt_key).where(column.id == id).correlate(None).scalar_subquery()
+            twins = sa.select(column.id).where(column.attempt_key == key, column.label == example.label)
+            ids = {id, *connection.scalars(twins.with_for_update())}
+            connection.execute(reviews.delete().where(reviews.c.example_id.in_(ids), reviews.c.reviewer == reviewer))
+            given = {"reviewer": reviewer, "verdict": verdict, "created_at": time.time()}
+            connection.execute(reviews.insert(), [given | {"example_id": each} for each in ids])
             return self._one(connection, id)
 
     def _reviewable(self, connection: sa.Connection, id: int, reviewer: str) -> Example:
@@ -235,15 +238,16 @@ class ExampleStore:
         """
         tests = [matching(where, self.rule, expired_too=True)]
         for value in (fields or {}).values():  # only narrows the search
-            tests.append(sa.type_coerce(column.request, sa.Text).contains(json.dumps(value)[1:-1], autoescape=True))
-        query = sa.select(column.id, column.request).where(*tests).order_by(column.id).limit(_BATCH)
+            texts = (sa.type_coerce(each, sa.Text) for each in (column.request, column.details))
+            tests.append(sa.or_(*(each.contains(json.dumps(value)[1:-1], autoescape=True) for each in texts)))
+        query = sa.select(column.id, column.request, column.details).where(*tests).order_by(column.id).limit(_BATCH)
         count, after = 0, None
         while True:
             with self._database.reading() as connection:
                 rows = connection.execute(query.where(past(after))).all()
             if not rows:
                 break
-            ids, after = [id for id, request in rows if _has(request, fields or {})], rows[-1].id
+            ids, after = [id for id, *places in rows if _has(places, fields or {})], rows[-1].id
             count += len(ids) if dry_run else self._delete(column.id.in_(ids))
         if not dry_run:
             self._database.erase_deleted(thoroughly=True)
@@ -252,7 +256,7 @@ class ExampleStore:
     def purge(self) -> int:
         """Delete the expired rows, a few at a time so that writers get their turn. Cheap when there are none."""
         expired, count = sa.select(column.id).where(column.expires_at <= time.time()).limit(_BATCH), 0
-        while deleted := self._delete(column.id.in_(expired)):
+        while self._count(column.id.in_(expired)) and (deleted := self._delete(column.id.in_(expired))):
             count += deleted
         if count:
             self._database.erase_deleted(thoroughly=False)
@@ -289,6 +293,9 @@ class ExampleStore:
 _COUNTS = ("total", *STATUSES, "judged", "fooled", "validated_fooled")
 
 
-def _has(request: Any, fields: Mapping[str, str]) -> bool:
-    own = request if isinstance(request, dict) else {}
-    return all(name in own and value in (own[name], json.dumps(own[name])) for name, value in fields.items())
+def _has(places: list[Any], fields: Mapping[str, str]) -> bool:
+    objects = [each for each in places if isinstance(each, dict)]
+    return all(
+        any(name in each and value in (each[name], json.dumps(each[name])) for each in objects)
+        for name, value in fields.items()
+    )

@@ -92,6 +92,17 @@ def test_reviews(store):
         store.review(id, "first", "agree", label="negative")
 
 
+def test_an_attempt_on_two_rounds_is_reviewed_once(store):
+    first, second, other = (store.save(each).id for each in (attempt(), attempt(round=2), attempt("Else.")))
+    assert [each.id for each in store.to_review("first")] == [first, other]
+    store.review(first, "first", "agree")
+    assert (store.count_to_review("first"), store.count_to_review("second")) == (1, 2)
+    store.review(second, "second", "agree")
+    assert store.count(Filter(status="validated")) == 2
+    later = store.save(attempt(round=3)).id
+    assert [each.id for each in store.to_review("first")] == [other, later]
+
+
 def test_the_first_reviewer_of_traffic_proposes_its_label(store):
     shadow = {"source": "shadow", "other_round": 2, "other_reply": {"label": "negative"}}
     id = store.save(traffic(differs=True, **shadow)).id
@@ -140,17 +151,22 @@ def test_only_its_author_deletes_and_an_id_is_never_reused(store):
     assert (again.id > id, again.reviews) == (True, ())
 
 
-def test_expired_rows_are_hidden_and_then_purged(store):
+def test_expired_rows_are_hidden_and_then_purged(store, store_url):
     store.save_all([*[traffic(expires_at=time.time() - 1)] * 501, traffic(expires_at=time.time() + 600), traffic()])
     assert (store.count(), store.purge(), store.purge(), store.count()) == (2, 501, 0, 2)
+    store.save(traffic(expires_at=1))
+    open_store(None, store_url).close()
+    assert store.purge() == 0
 
 
 def test_erasing_by_a_field_takes_just_those_rows(store):
     uids = ["17", 17, "170", "1_", "é%\0", None]
     store.save_all(traffic(request={"hypothesis": "17", "uid": uid}) for uid in uids)
-    store.save_all([traffic(request="17"), traffic(request={"uid": "17"}, expires_at=1)])
-    assert store.erase(Filter(), {"uid": "17"}, dry_run=True) == 3
-    assert [store.erase(Filter(), {"uid": uid}) for uid in ("%", "17", "é%\0")] == [0, 3, 1]
+    store.save_all(
+        [traffic(request="17"), traffic(details={"uid": "17"}), traffic(request={"uid": "17"}, expires_at=1)]
+    )
+    assert store.erase(Filter(), {"uid": "17"}, dry_run=True) == 4
+    assert [store.erase(Filter(), {"uid": uid}) for uid in ("%", "17", "é%\0")] == [0, 4, 1]
     assert store.count() == 4
 
 

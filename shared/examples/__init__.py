@@ -37,11 +37,12 @@ def default_file(home: Home) -> Path:
 
 
 def open_store(
-    home: Home | None, url: str | None = None, *, rule: Rule | None = None, wait: float = 30
+    home: Home | None, url: str | None = None, *, rule: Rule | None = None, wait: float = 30, create: bool = True
 ) -> "ExampleStore":
     """Open the store, making or migrating it if need be. Any number of threads and processes may share one.
 
     Expired rows are purged. `wait` is how many seconds a write waits for another's lock.
+    Without `create`, an SQLite file must exist: a mistyped path would pass for an empty store.
     """
     if not (find_spec("sqlalchemy") and find_spec("alembic")):
         raise MissingExtra("Keeping examples", "examples")
@@ -49,7 +50,7 @@ def open_store(
     from .store import ExampleStore
 
     rule = rule or Rule.from_environment()
-    store = ExampleStore(Database(location_of(home, url), wait), rule)
+    store = ExampleStore(Database(location_of(home, url), wait, create=create), rule)
     with suppress(StoreError):  # nothing finds them meanwhile, and a reader may have no right to delete
         store.purge()
     return store

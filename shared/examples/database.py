@@ -23,11 +23,13 @@ _alembic_in_use = threading.Lock()  # its context is global
 
 
 class Database:
-    def __init__(self, location: str, wait: float) -> None:
+    def __init__(self, location: str, wait: float, *, create: bool) -> None:
         self._wait = wait
         self._url = url = _parsed(location)
         self.file = Path(url.database or "") if url.drivername == "sqlite" else None
         self.name = str(self.file or url.set(query={}, drivername="postgresql").render_as_string(hide_password=True))
+        if self.file and not (create or self.file.exists()):
+            raise StoreError(f"there is no store of examples at {self.file}")
         with self._explained():
             self._engine = _sqlite(url, self.file, wait) if self.file else _postgresql(url)
         try:

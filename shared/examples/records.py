@@ -18,6 +18,8 @@ Label: TypeAlias = str | list[str] | dict[str, Any]
 For a question it is the answer's text, or ``{"text", "start"}`` to say where in the passage, or `NO_ANSWER`.
 """
 
+DOWNLOAD_FORMAT = 1
+"""Of a line in a download of the playground, and in `examples list --json`."""
 NO_ANSWER = ""
 SOURCES: tuple[Source, ...] = get_args(Source)
 ATTEMPTS: tuple[Source, ...] = ("playground", "import")

@@ -27,7 +27,7 @@ def row_of(exchange: Exchange) -> dict[str, Any]:
     if exchange.request is None or exchange.reply is None:
         raise InvalidField("an example needs a request and a reply")
     row = {name: getattr(exchange, name) for name in Exchange.__dataclass_fields__}
-    row["attempt_key"] = _attempt_key(exchange) if is_attempt else None
+    row["attempt_key"] = attempt_key(exchange) if is_attempt else None
     row["for_review"] = exchange.source == "shadow" and bool(exchange.differs) and takes_label(exchange)
     return row | labelled(exchange, exchange.label, exchange.author)
 
@@ -48,7 +48,7 @@ def labelled(exchange: Exchange, label: Label | None, labeller: str | None) -> d
     return columns | ({"for_review": label is not None} if is_attempt or label is not None else {})
 
 
-def _attempt_key(exchange: Exchange) -> str:
+def attempt_key(exchange: Exchange) -> str:
     request = exchange.request
     if exchange.mode == labels.QUESTIONS and isinstance(request, dict):  # its answer is the label, which may change
         request = {name: value for name, value in request.items() if name != "answer"}

@@ -120,6 +120,9 @@ def test_the_playgrounds_download_verifies_and_scores(user, then):
     assert "Verified 1: sentiment/r1" in user.run("verify", "sentiment", "--rows", "attempts.jsonl")
     (scored,) = user.rows("score", "sentiment", "attempts.jsonl")
     assert scored["prediction"] == then["attempts"][0]["reply"]["label"]
+    user.run("examples", "import", "attempts.jsonl")
+    (kept,) = map(json.loads, user.run("examples", "list", "--json").splitlines())
+    assert (kept["verified"], kept["label"], kept["reply"]) == (True, "negative", then["attempts"][0]["reply"])
 
 
 VERIFY_IN_PYTHON = """

@@ -11,10 +11,10 @@ from openpyxl.cell import WriteOnlyCell
 
 from ...errors import DataError
 from ...pipelines.scorer import as_text
+from ...tables.cells import FORMULA
 from ...tables.rows import Formatted
 from ...tables.table import Table
 from .output import Added, WholeFormat
-from .writing import FORMULA
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
 _EXACT_BELOW = 10**15

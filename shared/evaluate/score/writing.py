@@ -3,16 +3,13 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...pipelines.scorer import Scorer, as_text
+from ...pipelines.scorer import Scorer
+from ...tables.cells import inert
 from ...tables.rows import Row, free_name
 from .running import Result
-
-FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|\.\d+)([eE][+-]?\d+)?%?\s*", re.ASCII)
 
 
 class Layout:
@@ -48,7 +45,7 @@ class Layout:
         lines = []
         for record in records:
             line = io.StringIO()
-            csv.writer(line, delimiter="\t" if self._format == "tsv" else ",").writerow(map(_inert, record))
+            csv.writer(line, delimiter="\t" if self._format == "tsv" else ",").writerow(map(inert, record))
             # The writer quotes a cell for the characters of its line end, so it must be told of both.
             lines.append(line.getvalue().removesuffix("\r\n") + "\n")
         return "".join(lines)
@@ -61,9 +58,3 @@ def json_lines(records: Iterable[dict[str, Any]]) -> str:
 def encoded(text: str) -> bytes:
     """A lone surrogate, which UTF-8 cannot hold, becomes the escape that JSON would have for it."""
     return text.encode(errors="backslashreplace")
-
-
-def _inert(value: Any) -> str:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula. A number needs none."""
-    text = as_text(value)
-    return f"'{text}" if FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -2,7 +2,8 @@
 
 python -m benchmarks.examples [--rows N]
 
-Every row is a validated question, by one of 10,000 writers, and every five share a passage. A million need 2 GB of disk.
+Every row is a validated question, by one of 10,000 writers, and every five share a passage.
+A million need 2 GB of disk.
 """
 
 import os
@@ -26,7 +27,8 @@ WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < {sy
 INSERT INTO roundserve_examples
     (task, round, mode, source, author, created_at, verified, label, fooled, for_review, request, reply)
 SELECT 'qa', 1, 'question_answering', 'playground', 'writer-' || (i / 5 % 10000), 1800000000 + i, 1, '"shed"', 1, 1,
-    json_object('context', 'Key ' || (i / 5) || ' is in the shed, behind the old green door.', 'hypothesis', 'Where, ' || i),
+    json_object('context', 'Key ' || (i / 5) || ' is in the shed, behind the old green door.',
+        'hypothesis', 'Where, ' || i),
     json_object('text', 'door', 'start', 40, 'end', 44, 'prob', 0.5, 'task', 'qa', 'task_id', 2, 'round_id', 1,
         'model', hex(zeroblob(32)), 'key_id', '00000000', 'issued_at', 1800000000 + i, 'signed', hex(zeroblob(32)))
 FROM n;

@@ -20,7 +20,7 @@ from .rows import check_name, labelled, row_of, takes_label
 from .schema import examples, reviews
 
 EVERYTHING = Filter()
-_BATCH = 500
+_BATCH, _BATCH_CHARACTERS = 500, 4_000_000
 _COMPARISON = ("other_round", "other_reply", "other_verified", "differs")
 _SHOWN = [each for each in examples.c if each.name in Example.__dataclass_fields__]
 
@@ -99,12 +99,28 @@ class ExampleStore:
         """In bounded memory, and with no transaction open between pages. Rows that come meanwhile are left out."""
         with self._database.reading() as connection:
             last = connection.scalar(sa.select(sa.func.max(column.id))) or 0
-        after = None
-        while page := self.page(where, after=after, limit=_BATCH, newest_first=newest_first):
-            yield from (each for each in page if each.id <= last)
-            after = page[-1].id
-            if after >= last and not newest_first:
-                return
+        order, after = column.id.desc() if newest_first else column.id, None
+        while True:
+            with self._database.reading() as connection:
+                tests = matching(where, self.rule), past(after, descending=newest_first)
+                if not (ids := self._batch(connection, order, *tests, last=last)):
+                    return
+                query = self._select(tests[0], column.id.between(min(ids), max(ids)))
+                page = self._read(connection, query.order_by(order))
+            yield from page
+            after = ids[-1]
+
+    def _batch(self, connection: sa.Connection, order: Any, *tests: sa.ColumnElement[bool], last: int) -> list[int]:
+        """The next ids: fewer where rows are large, as a recorded reply with many vectors is."""
+        sizes = (sa.func.coalesce(sa.func.length(column[name]), 0) for name in ("request", "reply", "other_reply"))
+        # Not by `id <= last`: with two upper bounds, SQLite may start each page at the wrong one.
+        query = sa.select(column.id, *sizes).where(*tests, column.id + 0 <= last).order_by(order).limit(_BATCH)
+        ids, held = [], 0
+        for id, *lengths in connection.execute(query).all():
+            ids.append(id)
+            if (held := held + sum(lengths)) > _BATCH_CHARACTERS:
+                break
+        return ids
 
     def shadow_pairs(self, task: str, round: int | None = None, candidate: int | None = None) -> Iterator[Example]:
         """Oldest first. `reply` is the answering round's, and `other_reply` the candidate's."""
@@ -177,7 +193,10 @@ class ExampleStore:
         """
         if verdict not in VERDICTS:
             raise InvalidField(f"a review is one of {', '.join(VERDICTS)}")
+        key = sa.select(column.attempt_key).where(matching(Filter(ids=[id]), self.rule)).correlate(None)
+        twins = sa.select(column.id).where(column.attempt_key == key.scalar_subquery())
         with self._database.writing() as connection:
+            connection.execute(twins.order_by(column.id).with_for_update()).all()  # in one order, against deadlock
             example = self._reviewable(connection, id, reviewer)
             if reviewer == example.labeller:
                 raise Forbidden("nobody reviews their own label")
@@ -185,9 +204,7 @@ class ExampleStore:
                 raise Conflict("the label was corrected meanwhile; look at the example again")
             if example.label is None and verdict != "flag":
                 raise InvalidField("the example has no label to agree or disagree with; propose one, or flag it")
-            key = sa.select(column.attempt_key).where(column.id == id).correlate(None).scalar_subquery()
-            twins = sa.select(column.id).where(column.attempt_key == key, column.label == example.label)
-            ids = {id, *connection.scalars(twins.with_for_update())}
+            ids = {id, *connection.scalars(twins.where(column.label == example.label))}
             connection.execute(reviews.delete().where(reviews.c.example_id.in_(ids), reviews.c.reviewer == reviewer))
             given = {"reviewer": reviewer, "verdict": verdict, "created_at": time.time()}
             connection.execute(reviews.insert(), [given | {"example_id": each} for each in ids])
@@ -240,7 +257,12 @@ class ExampleStore:
         for value in (fields or {}).values():  # only narrows the search
             texts = (sa.type_coerce(each, sa.Text) for each in (column.request, column.details))
             tests.append(sa.or_(*(each.contains(json.dumps(value)[1:-1], autoescape=True) for each in texts)))
-        query = sa.select(column.id, column.request, column.details).where(*tests).order_by(column.id).limit(_BATCH)
+        query = (
+            sa.select(column.id, *[column.request, column.details] * bool(fields))
+            .where(*tests)
+            .order_by(column.id)
+            .limit(_BATCH)
+        )
         count, after = 0, None
         while True:
             with self._database.reading() as connection:

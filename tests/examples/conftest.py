@@ -6,7 +6,7 @@ from tests.examples.postgres import postgres, postgres_url, store, store_url  # 
 
 @pytest.fixture
 def examples(project, store_url, monkeypatch, capsys):  # noqa: F811
-    """examples(words...) runs `roundserve examples` on the test's store, and returns what it printed: `out` and `err`."""
+    """examples(words...) runs that command on the test's store, and returns its `out` and `err`."""
     monkeypatch.chdir(project.root)
     monkeypatch.setenv("ROUNDSERVE_EXAMPLES_URL", store_url)
 

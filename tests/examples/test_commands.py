@@ -128,13 +128,15 @@ def test_audit_marks_a_changed_row_which_is_then_not_exported(store, store_url, 
 
 def test_a_listing_cannot_steer_the_terminal(store, examples):
     hostile = "\x1b[2J\x9b\n\r\u202e\u2028\0\ud800[red]"
-    store.save_all([attempt(hostile, hostile), traffic(request={"inputs": [hostile]}), attempt("Last.")])
+    store.save_all(
+        [attempt(hostile, hostile), attempt(hostile, round=2), traffic(request={"inputs": [hostile]}), attempt("Last.")]
+    )
     lines = examples("list").out.split("\n")
-    assert (len(lines), "".join(lines).isprintable(), "\\x1b[2J" in lines[3]) == (5, True, True)
+    assert (len(lines), "".join(lines).isprintable(), "\\x1b[2J" in lines[4]) == (6, True, True)
     assert examples("list", "--limit", 1).out.splitlines()[1:] == [lines[1]]
-    printed = examples("list", "sentiment/r1", "--fooled", "--json").out
+    printed = examples("list", "sentiment/r2", "--fooled", "--json").out
     assert printed.isascii()
-    assert [json.loads(each)["request"]["hypothesis"] for each in printed.splitlines()] == ["Last.", hostile]
+    assert [json.loads(each)["request"]["hypothesis"] for each in printed.splitlines()] == [hostile]
 
 
 def test_stats_counts_attempts_and_traffic_apart(store, examples, monkeypatch):

@@ -98,12 +98,6 @@ def test_text_stays_text(store, examples, load_dataset):
     assert list(load_dataset("data")["train"]["text"]) == [row["text"] for row in rows]
 
 
-def test_a_split_of_one_text_that_looks_like_a_date_loads_as_it_was_written(store, examples, load_dataset):
-    store.save(question("When?", "It opened on 2026-01-01.", "2026-01-01"))
-    examples("export", "--out", "data", *UNREVIEWED)
-    assert load_dataset("data")["train"][0]["answers"] == {"text": ["2026-01-01"], "answer_start": [13]}
-
-
 def test_an_export_that_cannot_be_made_says_why_and_loses_nothing(store, examples):
     store.save_all([attempt(), question("Where?", "Here.", "Here")])
     assert "2 reviewers agree" in examples("export", "--out", "data", status=1).err

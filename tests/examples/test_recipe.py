@@ -53,8 +53,8 @@ def test_from_a_download_to_the_next_round(project, checkpoint, run, monkeypatch
     run(project, "score", "sentiment", "sheets/train.csv", "--out", "scored.jsonl")
     row = json.loads(Path("scored.jsonl").read_text().splitlines()[0])
     trained, before = (Reference(each).logits(row["text"]) for each in ("runs/second", checkpoint("bert")))
-    assert row["prob_positive"] == pytest.approx(1 / (1 + 2.718281828 ** (trained[0] - trained[1])), abs=1e-5)
-    assert trained != pytest.approx(before, abs=1e-4)
+    assert row["prob_positive"] == pytest.approx(trained.softmax(-1)[1].item(), abs=1e-5)
+    assert (trained - before).abs().max() > 1e-4
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv"])

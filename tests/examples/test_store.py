@@ -2,6 +2,7 @@
 
 import json
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -71,6 +72,16 @@ def test_pages_and_streams_miss_nothing(store):
     first = next(stream)
     store.save(traffic("too late", round=1))
     assert [each.request["hypothesis"] for each in (first, *stream)] == [*odd, "late", "late", "late"]
+
+
+def test_a_stream_holds_few_large_rows_at_a_time(store, monkeypatch):
+    monkeypatch.setattr("shared.examples.store._BATCH_CHARACTERS", 100_000)
+    store.save_all([traffic("x" * 50_000)] * 100)
+    next(store.stream())  # compiles the queries
+    tracemalloc.start()
+    ids, (_, peak) = [each.id for each in store.stream(newest_first=True)], tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (ids, peak < 2_500_000) == (list(range(100, 0, -1)), True)
 
 
 def test_reviews(store):

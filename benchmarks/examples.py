@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     size = parser.parse_args().rows
     rows = [["Command", "Rows", "Seconds", "Peak MiB"]]
-    for each in (max(size // 10, 1), size):
+    for each in (max(size // 20, 1), size):
         with tempfile.TemporaryDirectory() as folder:
             rows += _rows(each, Path(folder))
     print(table(rows))

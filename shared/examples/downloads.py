@@ -87,8 +87,10 @@ def _exchange(row: Row, receipts: Receipts, author: str) -> Exchange:
     if row.problem:
         raise DataError(row.problem.partition(";")[0])
     cells = row.cells
-    if (format := cells.get("format", DOWNLOAD_FORMAT)) != DOWNLOAD_FORMAT:
-        raise DataError(f"it has format {str(format)[:20]!r}, and this reads {DOWNLOAD_FORMAT}; upgrade roundserve")
+    if not isinstance(format := cells.get("format", DOWNLOAD_FORMAT), int | float):
+        raise DataError('its "format" is not a number; import the download as the playground wrote it')
+    if format != DOWNLOAD_FORMAT:
+        raise DataError(f"it has format {format}, and this reads {DOWNLOAD_FORMAT}; upgrade roundserve")
     request, reply = cells.get("request"), cells.get("reply")
     if not (isinstance(request, str | dict) and isinstance(reply, dict)):
         raise DataError('it lacks the "request" or the "reply" that a download of the playground has')

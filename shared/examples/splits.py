@@ -4,7 +4,6 @@ The rows lie in a scratch SQLite file, which sorts on disk. Memory holds four by
 """
 
 import hashlib
-import json
 import sqlite3
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
@@ -40,7 +39,7 @@ class Splitter:
 
     def _digest(self, *parts: object) -> bytes:
         """Seeded, so that it also shuffles."""
-        return hashlib.blake2b(json.dumps([self._seed, *parts]).encode(), digest_size=16).digest()
+        return hashlib.blake2b(ascii((self._seed, parts)).encode(), digest_size=16).digest()
 
     def add(self, candidates: Iterable[Candidate]) -> None:
         for each in candidates:

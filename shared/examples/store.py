@@ -99,24 +99,26 @@ class ExampleStore:
         """In bounded memory, and with no transaction open between pages. Rows that come meanwhile are left out."""
         with self._database.reading() as connection:
             last = connection.scalar(sa.select(sa.func.max(column.id))) or 0
-        order, after = column.id.desc() if newest_first else column.id, None
+        order, after = (column.id.desc(), last + 1) if newest_first else (column.id, 0)
+        # PostgreSQL cannot estimate a status, and would scan the whole table for each batch of one.
+        plain = replace(where, status=None)
         while True:
             with self._database.reading() as connection:
-                tests = matching(where, self.rule), past(after, descending=newest_first)
-                if not (ids := self._batch(connection, order, *tests, last=last)):
+                batch = self._batch(connection, order, matching(plain, self.rule), past(after, descending=newest_first))
+                if not (ids := [id for id in batch if id <= last]):
                     return
-                query = self._select(tests[0], column.id.between(min(ids), max(ids)))
+                query = self._select(matching(where, self.rule), column.id.between(min(ids), max(ids)))
                 page = self._read(connection, query.order_by(order))
             yield from page
             after = ids[-1]
 
-    def _batch(self, connection: sa.Connection, order: Any, *tests: sa.ColumnElement[bool], last: int) -> list[int]:
+    def _batch(self, connection: sa.Connection, order: Any, *tests: sa.ColumnElement[bool]) -> list[int]:
         """The next ids: fewer where rows are large, as a recorded reply with many vectors is."""
         sizes = (sa.func.coalesce(sa.func.length(column[name]), 0) for name in ("request", "reply", "other_reply"))
-        # Not by `id <= last`: with two upper bounds, SQLite may start each page at the wrong one.
-        query = sa.select(column.id, *sizes).where(*tests, column.id + 0 <= last).order_by(order).limit(_BATCH)
         ids, held = [], 0
-        for id, *lengths in connection.execute(query).all():
+        for id, *lengths in connection.execute(
+            sa.select(column.id, *sizes).where(*tests).order_by(order).limit(_BATCH)
+        ).all():
             ids.append(id)
             if (held := held + sum(lengths)) > _BATCH_CHARACTERS:
                 break

@@ -44,7 +44,8 @@ def test_splits_are_seeded_and_share_no_person_or_passage(store, examples, load_
     store.save_all([*map(asked, range(400)), question("Who?", "Nobody.", "the cook")])
     assert "not in the passage" in examples("export", "qa", "--out", "data", *UNREVIEWED).err
     data = load_dataset("data")
-    assert data.num_rows == {"train": 320, "validation": 40, "test": 40}
+    assert sum(data.num_rows.values()) == 400
+    assert data.num_rows == pytest.approx({"train": 320, "validation": 40, "test": 40}, abs=19)  # under one group
     for first, second in combinations(data.values(), 2):
         assert set(first["author"]).isdisjoint(second["author"])
         assert set(first["context"]).isdisjoint(second["context"])

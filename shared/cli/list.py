@@ -1,7 +1,8 @@
 """Show each round: whether it is current and built, its engine and its digest.
 
 The digest is the archive's. Signed replies carry it as "model". An archive whose code is "older"
-serves as well as ever; `roundserve build --repack` gives it today's.
+serves as well as ever; `roundserve build --repack` gives it today's. A round that is being tried
+on live traffic has "shadow", or its share, under CURRENT.
 
 Examples:
   roundserve list
@@ -22,6 +23,7 @@ from ..project.address import Address
 from ..project.lock import Lock
 from ..project.project import Project, RoundFolder
 from ..project.store import describe_archive, describe_config
+from ..project.trials import Trial, read_trials
 from ..schema import suggestion
 from ..terminal import printable, say, table
 from ._arguments import add_management, home_of, remote_of
@@ -48,12 +50,13 @@ def run(arguments: Namespace) -> None:
 def _rows(arguments: Namespace) -> list[dict[str, Any]]:
     server, rows = remote_of(arguments), []
     home = None if server else home_of(arguments)
+    trials = read_trials(home.archives) if home else {}
     if isinstance(home, Project):
         for round in home.rounds(arguments.task):
-            rows.append(_describe(home, round))
+            rows.append(_describe(home, round) | _trial_of(round.name, trials))
             for path in round.replaced_builds() if arguments.replaced else ():
                 with suppress(ArchiveError, ConfigError):
-                    rows.append(rows[-1] | {"current": False, "state": "replaced"} | _of_archive(path))
+                    rows.append(rows[-1] | {"current": False, "state": "replaced", "trial": None} | _of_archive(path))
         return rows
     if arguments.replaced:
         raise ConfigError("--replaced lists the earlier builds of a project; run it there")
@@ -69,7 +72,14 @@ def _rows(arguments: Namespace) -> list[dict[str, Any]]:
     if arguments.task and arguments.task not in tasks:
         raise ConfigError(f"the store has no task {arguments.task!r}; {suggestion(arguments.task, tasks)}")
     rows = [row for row in rows if arguments.task in (None, row["round"].partition("/")[0])]
-    return [dict.fromkeys(_COLUMNS) | row | (_as_served(server, row) if server else {}) for row in rows]
+    if server and (running := server.trials()) is not None:
+        trials = {task: each for task, each in trials.items() if not server.loaded(task)} | running
+    rows = [dict.fromkeys(_COLUMNS) | row | _trial_of(row["round"], trials) for row in rows]
+    return [row | (_as_served(server, row) if server else {}) for row in rows]
+
+
+def _trial_of(name: str, trials: dict[str, Trial]) -> dict[str, str | None]:
+    return {"trial": next((each.role for each in trials.values() if each.name == name), None)}
 
 
 def _as_served(server: Address, row: dict[str, Any]) -> dict[str, Any]:
@@ -107,5 +117,5 @@ def _of_archive(path: Path) -> dict[str, Any]:
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
-    shown = row | {"current": row["current"] and "yes", "digest": row["digest"] and row["digest"][:12]}
+    shown = row | {"current": "yes" if row["current"] else row["trial"], "digest": row["digest"] and row["digest"][:12]}
     return [shown[name] or "-" for name in _COLUMNS]

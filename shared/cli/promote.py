@@ -5,8 +5,14 @@ server running, it answers in this process. If its folder has a gates.json, it m
 gates too, or the exit status is 3. If it fails, nothing changes. To roll back, promote the
 earlier round, or an earlier build of this one.
 
+With --shadow or --share, the round is only tried on live traffic, after the same checks. That
+needs the FastAPI or Ray backend. --end-trial undoes either, and so does any full promotion.
+
 Examples:
   roundserve promote sentiment/r2
+  roundserve promote sentiment/r2 --shadow
+  roundserve promote sentiment/r2 --share 10%
+  roundserve promote sentiment --end-trial
   roundserve promote sentiment/r1 --as-built
   roundserve promote sentiment/r2 --digest 3f9c0a17be42
   roundserve promote sentiment/r2 --store /srv/archives
@@ -23,6 +29,12 @@ from ..project.address import Address
 from ..project.project import GATES_FILE, TASK_NAME, Project, RoundFolder
 from ..project.store import Home
 from ..terminal import say
+from typing import Any
+from ..lifecycle import trial
+from ..project.trials import OTHER_BACKENDS, RETENTION, read_trials
+from ..server.traffic.recorder import what_is_stored
+from ._durations import add_retention
+from ._shares import share_of_traffic
 from ._arguments import add_management, home_of, remote_of
 from ._gates import PAST_A_LIMIT, add_all_rows
 
@@ -39,32 +51,79 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--skip-gates", action="store_true", help="promote it without running its gates")
     add_all_rows(parser)
     add_management(parser)
+    group = parser.add_argument_group("a trial on live traffic")
+    kind = group.add_mutually_exclusive_group()
+    kind.add_argument("--shadow", action="store_true", help="also run the task's requests on it, and store both replies")
+    kind.add_argument("--share", type=share_of_traffic, metavar="X", help="let it answer this part of them: 10%%")
+    kind.add_argument("--end-trial", action="store_true", help="undo either; the task's name is enough")
+    add_retention(group, "a shadow's requests and replies")
 
 
 def run(arguments: Namespace) -> int:
     name = arguments.round.strip("/").removeprefix("tasks/")
+    if arguments.retention and not arguments.shadow:
+        raise ConfigError("--retention is for --shadow, which stores requests; for a share, use `serve --record`")
+    place = remote_of(arguments) or home_of(arguments, changes=True)
+    _check_name(name, place, needs_round=not arguments.end_trial)
+    act = _end_trial if arguments.end_trial else _try if arguments.shadow or arguments.share else _promote
     try:
-        servers, lasts = _promote(arguments, name)
+        act(arguments, name, place)
     except _Refused as more:
         say(f"{name} fails its gates, so nothing has changed. To promote it all the same, pass --skip-gates.{more}")
         return PAST_A_LIMIT
-    where = f"on {', '.join(each.url for each in servers)} " if servers else ""
-    when = f"{'and ' * bool(servers)}from the next start" if lasts else "only until it restarts"
-    print(f"{name} is current {where}{when}")
     return 0
 
 
-def _promote(arguments: Namespace, name: str) -> tuple[list[Address], bool]:
-    options = {"reload": arguments.reload, "digest": arguments.digest}
-    if server := remote_of(arguments):
-        if not re.fullmatch(rf"{TASK_NAME.pattern}/r[0-9]+", name):
+def _check_name(name: str, place: Home | Address, *, needs_round: bool) -> None:
+    if isinstance(place, Address):
+        if not re.fullmatch(rf"{TASK_NAME.pattern}(/r[0-9]+){'' if needs_round else '?'}", name):
             raise ConfigError(f"name the round to promote as TASK/rN, not {name!r}")
-        return [server], promote_remotely(server, name, check=_check(arguments, name, server), **options)
-    home = home_of(arguments, changes=True)
-    if "/" not in name:
-        raise ConfigError(f"name the round to promote: {', '.join(each.name for each in home.rounds(name))}")
-    as_built = arguments.as_built or bool(arguments.store)
-    return promote(home, name, as_built=as_built, check=_check(arguments, name, home), **options)
+    elif needs_round and "/" not in name:
+        raise ConfigError(f"name the round to promote: {', '.join(each.name for each in place.rounds(name))}")
+
+
+def _options(arguments: Namespace, name: str, place: Home | Address) -> dict[str, Any]:
+    options = {"reload": arguments.reload, "digest": arguments.digest, "check": _check(arguments, name, place)}
+    return options if isinstance(place, Address) else options | {"as_built": arguments.as_built or bool(arguments.store)}
+
+
+def _promote(arguments: Namespace, name: str, place: Home | Address) -> None:
+    options, task = _options(arguments, name, place), name.partition("/")[0]
+    if isinstance(place, Address):
+        ended = (place.trials() or {}).get(task)
+        servers, lasts = [place], promote_remotely(place, name, **options)
+    else:
+        ended = read_trials(place.archives).get(task)
+        servers, lasts = promote(place, name, **options)
+    print(f"{name} is current {_where(servers, lasts)}")
+    if ended:
+        say(f"The trial of {ended.name} has ended")
+
+
+def _try(arguments: Namespace, name: str, place: Home | Address) -> None:
+    terms, options = trial.Terms(arguments.share, arguments.retention or RETENTION), _options(arguments, name, place)
+    if isinstance(place, Address):
+        done = trial.begin_remotely(place, name, terms, **options)
+    else:
+        done = trial.begin(place, name, terms, **options)
+    task = done.trial.task
+    print(f"{done.trial} {_where(done.servers, done.is_recorded)}")
+    if not done.servers:
+        say(f"No server has {task} now. TorchServe, the default, cannot run a trial; {OTHER_BACKENDS}.")
+    if arguments.shadow:
+        say(what_is_stored(None if isinstance(place, Address) else place, terms.retention))
+        say(f"To see how the two differ: roundserve compare {task}/{done.trial.baseline} {name}")
+    say(f"To undo it: roundserve promote {task} --end-trial")
+
+
+def _end_trial(arguments: Namespace, name: str, place: Home | Address) -> None:
+    done = trial.end_remotely(place, name) if isinstance(place, Address) else trial.end(place, name)
+    print(f"The trial of {done.trial.name} has ended {_where(done.servers, done.is_recorded)}")
+
+
+def _where(servers: list[Address], lasts: bool) -> str:
+    where = f"on {', '.join(each.url for each in servers)} " if servers else ""
+    return where + (f"{'and ' * bool(servers)}from the next start" if lasts else "only until it restarts")
 
 
 def _check(arguments: Namespace, name: str, place: Home | Address) -> Callable[[Path | str | None], None] | None:

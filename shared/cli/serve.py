@@ -7,6 +7,7 @@ Examples:
   roundserve serve sentiment hs/r2 hs/r4 --port 9080
   roundserve serve --store /srv/archives --backend fastapi
   roundserve serve sentiment --workers 2 --threads 1 --limit characters=5000
+  roundserve serve sentiment --record-share 10% --retention 30d
   MAX_REPLICAS=8 roundserve serve sentiment --backend ray --ray-address auto
 """
 
@@ -26,6 +27,12 @@ from ..server.backends import BACKENDS, open_backend
 from ..server.launch import Launch, announce
 from ..server.overrides import THREADS, read_overrides, remark_on_strays
 from ..terminal import say
+from ..errors import ConfigError
+from ..project.trials import RETENTION
+from ..service.recording import Recording
+from ..server.traffic.recorder import check_store, what_is_stored
+from ._durations import add_retention
+from ._shares import share_of_traffic
 from ._arguments import add_selection
 
 
@@ -47,13 +54,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--ray-address", metavar="HOST:PORT", help="join this Ray cluster (default: start a private one)"
     )
+    group = parser.add_argument_group("recording traffic in the store of examples (off by default)")
+    group.add_argument("--record", action="store_true", help="store every request that gets a prediction, and its reply")
+    group.add_argument("--record-share", type=share_of_traffic, metavar="X", help="store only this part of them: 10%%")
+    add_retention(group, "they")
 
 
 def run(arguments: Namespace) -> None:
     home = Store.at(arguments.store) if arguments.store else Project.find()
     overrides = read_overrides(arguments.workers, arguments.threads, arguments.limit)
     remark_on_strays(overrides, home.rounds())
-    launch = Launch.plan(home, arguments.port, overrides, auth=not arguments.no_auth)
+    launch = Launch.plan(home, arguments.port, overrides, auth=not arguments.no_auth, recording=_recording(arguments, home))
     server = open_backend(arguments.backend, launch, arguments.ray_address)
     if launch.auth:
         remark_on_tokens(arguments.backend)
@@ -70,6 +81,17 @@ def run(arguments: Namespace) -> None:
             server.wait()
     except KeyboardInterrupt:
         return
+
+
+def _recording(arguments: Namespace, home: Home) -> Recording | None:
+    if not (arguments.record or arguments.record_share):
+        if arguments.retention:
+            raise ConfigError("--retention is for recorded traffic; add --record, or --record-share X")
+        return None
+    check_store(home)
+    recording = Recording(arguments.record_share or 1, arguments.retention or RETENTION)
+    say(f"Recording {100 * recording.share:g}% of the traffic. {what_is_stored(home, recording.retention)}")
+    return recording
 
 
 def _remark_on_bf16(rounds: list[StoredRound]) -> None:

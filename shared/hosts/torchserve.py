@@ -19,6 +19,7 @@ from ..models.engines import ENGINES
 from ..pipelines.base import Job, Reply
 from ..service import Service
 from ..service.metrics import Metric
+from ..service.recording import Tap
 from .torchserve_batching import ContinuousBatcher
 
 _STEPS = ("preprocess", "inference", "postprocess")
@@ -52,14 +53,15 @@ class RoundHandler(BaseHandler):  # type: ignore[misc]
     def initialize(self, context: Any) -> None:
         model_dir, _, self.device, config = handler_initialize(context)
         self.context, self.manifest = context, context.manifest
+        sink = _TorchServeMetrics(context.metrics).add
         self.service = Service(
             Path(model_dir),
             device=str(self.device),
             workers=config.workers,
             steps=_HandlerSteps(self),
-            sink=_TorchServeMetrics(context.metrics).add,
+            sink=sink,
         )
-        self._batcher = ContinuousBatcher(self.service)
+        self._batcher = ContinuousBatcher(self.service, Tap.from_environment(self.service.record, sink))
         # TorchServe's worker would log two lines for every step. Our metrics travel as log lines, and stay on.
         metric_lines = logging.getLogger("ts.metrics.caching_metric")
         metric_lines.setLevel(logging.INFO)

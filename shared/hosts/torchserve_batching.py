@@ -16,6 +16,7 @@ from ..archive.protocol import CONTENT_TYPE, Pending, Request, Response, Route
 from ..errors import Overloaded, TooLarge
 from ..models.cancellation import Cancelled
 from ..service import Service
+from ..service.recording import UID_HEADER, Tap
 from ..service.wire import error_response
 
 # A step with nothing new waits for slow work, and a new request waits with it. But each step takes
@@ -32,8 +33,8 @@ _LARGEST_REPLY = 2**27
 
 
 class ContinuousBatcher:
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, tap: Tap | None = None) -> None:
+        self._service, self._tap = service, tap
         self._open: dict[str, Pending] = {}
         self._begun: set[str] = set()
         """Those whose status has been sent."""
@@ -64,6 +65,9 @@ class ContinuousBatcher:
         new = {key: read_request(rows[at], context, at) for at, key in enumerate(ids) if key not in self._open}
         if new:
             self._open.update(zip(new, self._service.submit(list(new.values())), strict=True))
+            for at, key in enumerate(ids):
+                if self._tap and key in new:
+                    self._tap.watch(new[key], self._open[key], _header(context, at, UID_HEADER))
             if any(self._open[key].future.done() for key in new):
                 self._last_quick = time.monotonic()
         else:
@@ -96,7 +100,7 @@ class ContinuousBatcher:
 
 def read_request(row: dict[str, Any], context: Any, index: int) -> Request:
     headers = _headers(context, index)
-    content_type = next((value for name, value in headers.items() if name.lower() == "content-type"), "")
+    content_type = _header(context, index, "content-type")
     body = _grpc_body(row) if is_grpc(context, index) else row.get("body", b"")
     if not isinstance(body, bytes | bytearray):  # a configuration without decode_input_request=false
         is_text = isinstance(body, str) and not content_type.startswith(CONTENT_TYPE)
@@ -113,6 +117,10 @@ def is_grpc(context: Any, index: int) -> bool:
 def _headers(context: Any, index: int) -> dict[str, str]:
     """Among them, TorchServe describes each input under its name."""
     return {name: value for name, value in context.get_all_request_header(index).items() if isinstance(value, str)}
+
+
+def _header(context: Any, index: int, wanted: str) -> str:
+    return next((value for name, value in _headers(context, index).items() if name.lower() == wanted), "")
 
 
 def _grpc_body(inputs: dict[str, Any]) -> Any:

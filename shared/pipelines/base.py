@@ -36,6 +36,10 @@ class Job:
     """The service sets it."""
     predicted: list[str] = field(default_factory=list)
     """The labels that `predict` gave, for the metrics."""
+    passed: list[str] = field(default_factory=list)
+    """Likewise, those that reached their thresholds."""
+    scores: list[float] = field(default_factory=list)
+    """Likewise, the score of each answer."""
 
     @property
     def size(self) -> int:

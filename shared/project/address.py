@@ -19,6 +19,7 @@ from ..files import read_json_object
 from .project import Project
 from .properties import parse_properties, read_properties
 from .store import Home, Store, state_root
+from .trials import Trial
 
 ADDRESS_FILE = "server.json"
 LOG_FILE = "server.log"
@@ -40,6 +41,7 @@ class Address:
     scratch: str | None = None
     """Where TorchServe's unpacked rounds go. It is deleted when the server stops."""
     overrides: dict[str, int] = field(default_factory=dict)
+    is_recording: bool = False
 
     @classmethod
     def find(cls, where: str | Path | None = None) -> Self:
@@ -103,7 +105,8 @@ class Address:
         return cls(url, token, management_url, management_token, metrics_url)
 
     def post(self, path: str, body: Any, timeout: float = 600) -> tuple[int, bytes]:
-        return call("POST", f"{self.url}/{quote(path)}", self.token, json.dumps(body).encode(), timeout)
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        return call("POST", f"{self.url}/{quote(path)}", self.token, content, timeout)
 
     def manage(self, method: str, path: str, timeout: float = 1200) -> tuple[int, bytes]:
         """Call the management API. `path` may carry a query."""
@@ -126,6 +129,11 @@ class Address:
         """`Store.describe` of the server's own store. TorchServe does not tell."""
         rows: list[dict[str, Any]] | None = self._described("store")
         return rows
+
+    def trials(self) -> dict[str, Trial] | None:
+        """Those that it runs, by task. None if it can run none, as TorchServe cannot."""
+        rows = self._described("trials")
+        return None if rows is None else {row["task"]: schema.read(Trial, row) for row in rows}
 
     def _described(self, path: str) -> Any:
         status, reply = self.manage("GET", path, timeout=60)

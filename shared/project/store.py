@@ -19,6 +19,7 @@ from ..files import read_member
 from ..terminal import printable, say
 from .project import TASK_NAME, Project, RoundFolder, RoundName, of_task, with_version
 from .properties import PROPERTIES_FILE, set_load_order, store_properties, write_store_properties
+from .trials import end_trial
 
 _FILE_NAME = re.compile(rf"({TASK_NAME.pattern})-r(0|[1-9][0-9]*)\.mar")
 _say_once = cache(say)
@@ -123,7 +124,8 @@ Round: TypeAlias = RoundFolder | StoredRound
 
 
 def make_current(home: Home, name: str) -> None:
-    """Record the choice, for the next start."""
+    """Record the choice, for the next start. It ends the task's trial."""
+    end_trial(home.archives, name.partition("/")[0])
     try:
         if isinstance(home, Store):
             if os.access(home.archives, os.W_OK) or home.current(name.partition("/")[0]).name != name:

@@ -20,6 +20,7 @@ from ..project.address import ADDRESS_FILE, LOG_FILE, Address
 from ..project.project import Project
 from ..project.properties import listeners, read_properties, store_properties
 from ..project.store import Home, StoredRound
+from ..service.recording import Recording, probe_body
 from .overrides import Overrides
 
 _EXCEPTION = re.compile(r"(?:^|\] )(?:Caused by: )?(?:\w+\.)*(\w*(?:Error|Exception|MissingExtra): .*)", re.MULTILINE)
@@ -34,11 +35,13 @@ class Launch:
     overrides: Overrides
     directory: Path
     """This server's log, and while it runs, its address and tokens."""
+    recording: Recording | None = None
 
     @classmethod
-    def plan(cls, home: Home, port: int | None, overrides: Overrides, *, auth: bool) -> Self:
+    def plan(cls, home: Home, port: int | None, overrides: Overrides, *, auth: bool, recording: Recording | None = None) -> Self:
         properties = read_properties(home, port) if isinstance(home, Project) else store_properties(home.archives, port)
-        launch = cls(home, properties, auth, overrides, home.state / f"server-{listeners(properties)[0][1]}")
+        directory = home.state / f"server-{listeners(properties)[0][1]}"
+        launch = cls(home, properties, auth, overrides, directory, recording)
         launch.check_ports()  # before a build that may take minutes
         try:
             launch.directory.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -67,7 +70,7 @@ def probe(address: Address, name: str, archive: Path | None) -> None:
     ask = partial(address.post, f"predictions/{name}")
     if archive:
         record = Record.load(archive)
-        check_answer(record, *ask(record.interface.example))
+        check_answer(record, *ask(probe_body(record)))
         return
     status, reply = min(map(ask, _ANY_ROUND_TAKES_ONE), key=lambda answer: (answer[0] != 200, answer[0] == 422))
     if status not in (200, 422):
@@ -100,6 +103,7 @@ def announce(
     address_file, header_file = launch.directory / ADDRESS_FILE, launch.directory / "authorization"
     try:
         whole = replace(address, pid=os.getpid(), store=str(launch.home.archives), overrides=launch.overrides)
+        whole = replace(whole, is_recording=bool(launch.recording))
         write_json(address_file, asdict(whole), private=True)
         shown = next((each for each in rounds if each.task == "sentiment"), rounds[0])
         curl = ["curl", f"{address.url}/predictions/{shown.task}", "-H", "Content-Type: application/json"]

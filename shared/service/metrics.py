@@ -1,8 +1,10 @@
 """What a round measures about itself. Each host passes the samples on in its own way."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 from ..archive.record import Record
@@ -25,10 +27,28 @@ REQUESTS = Metric("roundserve_requests_total", "counter", "Requests answered, by
 LATENCY = Metric("roundserve_latency_seconds", "histogram", "Time in the worker for one prediction")
 BATCH_SIZE = Metric("roundserve_batch_size", "histogram", "Requests that ran together")
 LABELS = Metric("roundserve_labels_total", "counter", "Predictions, by label", _by("label"))
+PASSED = Metric("roundserve_passed_labels_total", "counter", "Labels that reached their thresholds", _by("label"))
+# A counter, because TorchServe gives every histogram the same buckets, which are meant for seconds.
+SCORES = Metric("roundserve_scores_total", "counter", "Answers, by the bin that their score is in", _by("bin"))
 TRUNCATIONS = Metric("roundserve_truncations_total", "counter", "Texts cut to the model's length")
 INSIGHT_TIME = Metric("roundserve_insight_seconds", "histogram", "Time for one insight, waiting included")
 INSIGHTS = Metric("roundserve_insights_total", "counter", "Insights, by convergence", _by("converged"))
-METRICS = (REQUESTS, LATENCY, BATCH_SIZE, LABELS, TRUNCATIONS, INSIGHT_TIME, INSIGHTS)
+METRICS: tuple[Metric, ...] = (REQUESTS, LATENCY, BATCH_SIZE, LABELS, TRUNCATIONS, INSIGHT_TIME, INSIGHTS)
+
+RECORDED = Metric("roundserve_recorded_total", "counter", "Exchanges written to the store of examples")
+NOT_RECORDED = Metric("roundserve_recording_dropped_total", "counter", "Exchanges that were not", _by("reason"))
+SHADOWED = Metric("roundserve_shadow_requests_total", "counter", "Requests that a shadow answered", _by("status"))
+NOT_SHADOWED = Metric("roundserve_shadow_dropped_total", "counter", "Requests that a shadow missed", _by("reason"))
+OF_SHADOWS = {
+    each.name: replace(each, name=each.name.replace("roundserve_", "roundserve_shadow_"))
+    for each in (LABELS, PASSED, SCORES)
+}
+"""A shadow's samples go by these names, and its others are left out, so that it is in no sum of live traffic."""
+METRICS += (PASSED, SCORES, RECORDED, NOT_RECORDED, SHADOWED, NOT_SHADOWED, *OF_SHADOWS.values())
+
+_EDGES = (-10, -5, -2, -1, 0, 0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1, 2, 3, 4, 5, 10)
+"""Those outside 0 to 1 are for raw scores. A bin includes its upper edge."""
+_BINS = (f"up to {_EDGES[0]}", *(f"{low} to {high}" for low, high in pairwise(_EDGES)), f"over {_EDGES[-1]}")
 
 Sink: TypeAlias = Callable[[Metric, float, Mapping[str, str]], None]
 """Takes a sample and its labels. It is called from several threads."""
@@ -53,3 +73,7 @@ class Meter:
         self.add(LATENCY, seconds)
         for label, count in Counter(job.predicted).items():
             self.add(LABELS, count, label=label)
+        for label, count in Counter(job.passed).items():
+            self.add(PASSED, count, label=label)
+        for at, count in Counter(bisect_left(_EDGES, score) for score in job.scores).items():
+            self.add(SCORES, count, bin=_BINS[at])

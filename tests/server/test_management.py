@@ -18,11 +18,11 @@ def test_a_round_cannot_be_loaded_again_until_it_has_stopped(tmp_path, monkeypat
     (tmp_path / "embed-r1.mar").touch()
     monkeypatch.setattr(Record, "load", lambda _: record)
 
-    def open_round(_):
+    def open_round(_, is_shadow):
         return AsyncMock(record=record, task="embed", version="r1", drain=drained.wait)
 
     async def replace_it():
-        management = Management(catalog, Store(tmp_path), open_round, None)
+        management = Management(catalog, AsyncMock(), Store(tmp_path), open_round, None)
         await management.register("embed-r1.mar", 1)
         removal = asyncio.create_task(management.unregister("embed", "r1"))
         await asyncio.sleep(0)

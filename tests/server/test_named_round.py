@@ -21,7 +21,7 @@ def test_no_other_round_answers_for_a_named_one_that_lacks_the_route():
     catalog, new = Catalog(), classifier("new", "", "predict")
     catalog.add(new)
     catalog.add(classifier("old", ""))
-    inference, call = Inference(catalog, None, None, 0), as_request({}, path="predict")
-    assert inference._named_in(call, "another-servers-model") is new
+    inference, call = Inference(catalog, None, None, None, 0), as_request({}, path="predict")
+    assert inference._named_in(call, "another-servers-model") == (new, False)
     with pytest.raises(NotFound, match="build old/r1 --repack"):
         inference._named_in(call, "old")

@@ -189,4 +189,6 @@ class EntityLinking(Pipeline[Settings, LinkingJob]):
             return describe(text, words, links, job.annotation_type)
         mentions = sorted((each for link in links for each in link.cluster.mentions), key=lambda each: each.start)
         triplets = reader.read(list(find_pairs(text, words, mentions)), job.relation_threshold)
+        job.predicted += [each.relation.name for each in triplets]
+        job.scores += [each.confidence for each in triplets]
         return describe(text, words, links, job.annotation_type, reader.relations, triplets)

@@ -107,6 +107,7 @@ class QuestionAnswering(Pipeline[Settings, QuestionJob]):
         start, end = answer.bounds(job.texts["context"])
         text = job.texts["context"][start:end]
         prob = dynabench.off_the_ends(answer.prob) if self.config.signature == dynabench.SCHEME else answer.prob
+        job.scores = [prob]
         reply = {"text": text, "start": start, "end": end, "prob": prob, "truncated": answer.window.truncated}
         return reply | squad.evaluate(text, job.accepted) if job.accepted else reply
 

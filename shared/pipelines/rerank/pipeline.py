@@ -131,6 +131,7 @@ class Rerank(Pipeline[Settings, RankingJob | PairsJob]):
         replies: list[Reply] = []
         for job, logits in zip(jobs, run_together(self.model, jobs, _doubts), strict=True):
             scores = ACTIVATIONS[job.activation](np.concatenate(logits))
+            job.scores = scores.tolist()
             if isinstance(job, RankingJob):
                 replies.append({"results": _results(job, scores)})
             else:

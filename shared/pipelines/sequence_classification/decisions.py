@@ -20,6 +20,7 @@ _EVEN_ODDS = 0.5
 class Decision:
     scores: Doubles
     label: str
+    score: float
     passed: list[str]
     label_set: list[str] | None = None
 
@@ -69,7 +70,7 @@ class Decider:
             # What the reply asserts is never ruled out. More labels only raise the coverage.
             asserted = [*passed, label, scores.argmax()] if self.function == "softmax" else passed
             label_set = [name for at, name in enumerate(names) if scores[at] >= self.set_threshold or at in asserted]
-        return Decision(scores, names[label], [names[index] for index in passed], label_set)
+        return Decision(scores, names[label], float(scores[label]), [names[index] for index in passed], label_set)
 
     def odds(self, logits: Floats) -> Doubles:
         """The model's own, in the order of the round's labels."""

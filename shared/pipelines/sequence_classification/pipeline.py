@@ -16,7 +16,7 @@ from ..activations import FUNCTIONS, FunctionName, function_for
 from ..base import Builder, Job, Pipeline, Reply, Round, run_together
 from ..insight import InsightOptions
 from .calibration import Calibration
-from .decisions import Decider
+from .decisions import Decider, Decision
 from .labels import Labels
 
 _BULK_FIELDS = ("text", "text_pair")
@@ -71,6 +71,11 @@ class ClassificationJob(Job):
     @property
     def truncated(self) -> int:
         return sum(text.windows[0].truncated for text in self.encoded)
+
+    def note(self, decision: Decision) -> None:
+        self.predicted.append(decision.label)
+        self.passed += decision.passed
+        self.scores.append(decision.score)
 
 
 @dataclass(kw_only=True)
@@ -195,6 +200,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
         replies: list[Reply] = []
         for job, outputs in zip(jobs, map(iter, run_together(self.model, jobs, self._doubts)), strict=True):
             chosen = [self._choose(each, list(islice(outputs, len(each.windows)))) for each in job.encoded]
+            job.predicted, job.passed, job.scores = [], [], []  # a batch that fails is run again, job by job
             if isinstance(job, BulkJob):
                 replies.append([self._bulk_row(job, *each) for each in chosen])
             else:
@@ -225,7 +231,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
 
     def _single_reply(self, job: SingleJob, window: Tokens, source: int, logits: Floats) -> dict[str, Any]:
         decision = self.decider.decide(logits)
-        job.predicted = [decision.label]
+        job.note(decision)
         prob = decision.scores.tolist()
         if self.config.signature == dynabench.SCHEME:
             prob = [dynabench.off_the_ends(each) for each in prob]
@@ -242,7 +248,7 @@ class Classification(Pipeline[Settings, SingleJob | BulkJob]):
     def _bulk_row(self, job: BulkJob, window: Tokens, source: int, logits: Floats) -> list[dict[str, Any]]:
         """Hugging Face's shape, with more keys only where the round's own settings ask for them."""
         decision, names = self.decider.decide(logits), self.labels.names
-        job.predicted.append(decision.label)
+        job.note(decision)
         scores = self.decider.scores(logits, job.function) if job.function else decision.scores
         common: dict[str, Any] = {} if self._watched is None else {"window": extent(window, source, _BULK_FIELDS)}
         if decision.label_set is not None:  # whole in each entry, so that "top_k" cannot cut it

@@ -110,6 +110,7 @@ class TokenClassification(Pipeline[Settings, TaggingJob]):
         for job, logits in zip(jobs, run_together(self.model, jobs, self._doubts), strict=True):
             found = [self._read(job, passage, joined)[1] for passage, _, joined in self._joined(job, logits)]
             job.predicted = [entity["label"] for entities in found for entity in entities]
+            job.scores = [entity["score"] for entities in found for entity in entities]
             if job.field_name == "inputs":
                 rows = [list(map(_as_transformers_does, entities)) for entities in found]
                 replies.append(rows if job.is_list else rows[0])

@@ -143,6 +143,8 @@ class ZeroShot(Pipeline[Settings, ZeroShotJob]):
             )
             if labels == self.settings.candidate_labels:  # others are a client's text, and without number
                 job.predicted = [labels[best] for best in scores.argmax(axis=1)]
+                job.passed = [labels[at] for at in np.nonzero(scores >= _EVEN_ODDS)[1] if job.policy.is_independent]
+            job.scores = scores.max(axis=1).tolist()
             if job.field_name == "inputs":
                 rows = [_best_first(text, labels, own) for text, own in zip(job.texts, scores, strict=True)]
                 replies.append(rows if job.is_list else rows[0])

@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Protocol
 
 from ...archive.protocol import Request, Response
 from ...archive.record import Record
@@ -20,11 +21,12 @@ _START_SECONDS = 600
 class ServedRound(ABC):
     """One archive behind the frontend. A host supplies the processes that run it."""
 
-    def __init__(self, archive: Path, capacity: int, overrides: Overrides) -> None:
-        self.archive = archive
+    def __init__(self, archive: Path, capacity: int, overrides: Overrides, *, is_shadow: bool) -> None:
+        """A shadow has one worker, of the lowest priority, and metrics of its own."""
+        self.archive, self.is_shadow = archive, is_shadow
         self.record = Record.load(archive)
         self.task, self.version = self.record.name.split("/")
-        self.changes = changes_for(overrides, self.record)
+        self.changes = changes_for(overrides, self.record) | ({"workers": 1} if is_shadow else {})
         self.config = changed(StoredRound.of(archive).config(), self.changes)
         self._capacity = capacity
         self._open = 0
@@ -67,6 +69,10 @@ class ServedRound(ABC):
             await asyncio.sleep(0.05)
 
 
+class Opener(Protocol):
+    def __call__(self, archive: Path, *, is_shadow: bool = False) -> ServedRound: ...
+
+
 class Catalog:
     """Only the event loop changes it. Other threads may iterate, which works on copies."""
 
@@ -74,7 +80,7 @@ class Catalog:
         self._rounds: dict[str, dict[str, ServedRound]] = {}
         self._defaults: dict[str, ServedRound] = {}
         self.unlisted: set[ServedRound] = set()
-        """Stand-ins, and the builds that they replaced, until those have stopped. No new request reaches them."""
+        """Shadows, stand-ins, and the builds that those replaced until they have stopped. No request finds them."""
 
     def __iter__(self) -> Iterator[ServedRound]:
         return iter([served for task in list(self._rounds) for served in self.versions(task)])
@@ -85,11 +91,12 @@ class Catalog:
         self._defaults.setdefault(served.task, served)
 
     def put_in_place(self, stand_in: ServedRound) -> ServedRound | None:
-        """Make it the default, and return the build of its round that it replaces."""
+        """List it, and return the build of its round that it replaces."""
         old = self._rounds.get(stand_in.task, {}).get(stand_in.version)
         self.unlisted = self.unlisted - {stand_in} | ({old} if old else set())
         self.add(stand_in)
-        self.make_default(stand_in)
+        if self._defaults[stand_in.task] is old:
+            self.make_default(stand_in)
         return old
 
     def remove(self, served: ServedRound) -> None:

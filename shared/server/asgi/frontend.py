@@ -9,7 +9,7 @@ import socket
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent import futures
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -33,6 +33,9 @@ from .catalog import Catalog, ServedRound
 from .inference import Inference
 from .management import Management
 from .metrics import Metrics
+from .trials import Trials
+from ..traffic.recorder import Recorder
+from ...service.recording import Outbox
 
 _LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
 
@@ -63,7 +66,7 @@ class Frontend(ABC):
         """Set up what `_open` needs, and leave its undoing on the stack."""
 
     @abstractmethod
-    def _open(self, archive: Path) -> ServedRound: ...
+    def _open(self, archive: Path, *, is_shadow: bool = False) -> ServedRound: ...
 
     @contextmanager
     def running(self, rounds: Sequence[StoredRound]) -> Iterator[Address]:
@@ -74,9 +77,13 @@ class Frontend(ABC):
                 sockets = [stack.enter_context(listen(*each)) for each in listeners(self._launch.properties)[:3]]
                 self._launch.log.write_bytes(b"")  # and from here on appended to, as the workers do
                 logging.basicConfig(filename=self._launch.log, format=_LOG_LINE, encoding="utf-8", force=True)
+                recorder = stack.enter_context(Recorder(self._launch))
+                outbox = stack.enter_context(closing(Outbox(recorder.socket, self._metrics.add)))
+                self._trials = Trials(self._catalog, self._metrics, recorder, outbox)
                 self._prepare(stack)
                 for each in rounds:
                     self._catalog.add(self._open(each.archive))
+                self._candidates = self._trials.resume(self._launch.home, self._open)
                 relik.check_variable(self._catalog)
                 self._servers = [server_for(app) for app in self._apps()]
                 thread = stack.enter_context(futures.ThreadPoolExecutor(1, "front"))
@@ -106,12 +113,14 @@ class Frontend(ABC):
             for server in self._servers:
                 server.should_exit = True
             await asyncio.gather(*serving)
+            await self._trials.stop()
         finally:
             await asyncio.gather(*(each.stop() for each in (*self._catalog, *self._catalog.unlisted)))
 
     async def _load(self) -> None:
         try:
-            await asyncio.gather(*(each.start(each.config.workers) for each in self._catalog))
+            starts = [each.start(each.config.workers) for each in self._catalog if each not in self._candidates]
+            await asyncio.gather(*starts, *map(self._trials.load, self._candidates))
         except Exception as error:
             self._loaded.set_exception(error)
         else:
@@ -129,7 +138,7 @@ class Frontend(ABC):
         self._stopping.set_result(None)
 
     def _apps(self) -> list[FastAPI]:
-        inference = Inference(self._catalog, self._metrics, self._address.token, self._body_bytes).app()
+        inference = Inference(self._catalog, self._trials, self._metrics, self._address.token, self._body_bytes).app()
         self._playground.add_to(inference, "/playground")
         if origins := self._launch.properties.get("cors_allowed_origin", "").replace(",", " ").split():
             inference.add_middleware(
@@ -139,7 +148,8 @@ class Frontend(ABC):
                 allow_headers=["*"],
                 expose_headers=[ROUND_HEADER, TRUNCATED_HEADER, "Retry-After"],
             )
-        management = Management(self._catalog, self._launch.home, self._open, self._address.management_token).app()
+        token = self._address.management_token
+        management = Management(self._catalog, self._trials, self._launch.home, self._open, token).app()
         return [inference, management, self._metrics.app()]
 
     def _rounds(self) -> list[Round]:

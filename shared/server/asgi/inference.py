@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
+from starlette.background import BackgroundTask
 from starlette.requests import ClientDisconnect
 
 from ... import __version__
@@ -22,17 +23,20 @@ from ...keys import public_keys
 from ...project.tokens import Gate
 from ...service.apis import APIS, openai, path_in, perspective
 from ...service.metrics import REQUESTS
+from ...service.recording import UID_HEADER
 from ...service.service import as_request_error
 from ...web.app import check_token, new_app, read_body, refuse
 from . import openapi, relik
 from .catalog import Catalog, ServedRound
 from .metrics import Metrics
+from .trials import Trials
 
 _DISCOVERY = "/$discovery/rest"
 
 
 class Inference:
-    def __init__(self, catalog: Catalog, metrics: Metrics, token: str | None, body_bytes: int) -> None:
+    def __init__(self, catalog: Catalog, trials: Trials, metrics: Metrics, token: str | None, body_bytes: int) -> None:
+        self._trials = trials
         self._catalog, self._metrics, self._gate, self._body_bytes = catalog, metrics, Gate(token), body_bytes
 
     def app(self) -> FastAPI:
@@ -62,12 +66,14 @@ class Inference:
         path = names.get("path", path_in(request.scope["path"]) if request.method == "GET" else "")
         call = await self._read(request, Route(explain, path))
         # Chosen after the body has come, so that a round removed meanwhile is not asked.
-        return await self._answer(request, self._catalog.find(names["task"], names.get("round")), call)
+        served = self._catalog.find(names["task"], names.get("round"))
+        return await self._answer(request, served, call, is_named="round" in names)
 
     async def ask_model(self, request: Request) -> Response:
         """Another server's API at the root, where "model", in the query or the body, picks the round."""
         call = await self._read(request, Route(path=request.scope["path"].removeprefix("/")))
-        return await self._answer(request, self._named_in(call, request.query_params.get("model")), call)
+        served, is_named = self._named_in(call, request.query_params.get("model"))
+        return await self._answer(request, served, call, is_named=is_named)
 
     async def list_models(self, request: Request) -> Response:
         check_token(request, self._gate)
@@ -83,11 +89,12 @@ class Inference:
         served = relik.linker(self._catalog)
         call = relik.with_query(call, request.scope["query_string"], served.config.limits)
         relik.check_unsigned(call)
-        response = await self._answer(request, served, call)
+        response = await self._answer(request, served, call, is_named=relik.names_a_round())
         if response.status_code != 200 or not relik.wants_exact_replies():
             return response
         headers = {name: value for name, value in response.headers.items() if name != "content-length"}
-        return Response(await asyncio.to_thread(relik.exactly, bytes(response.body)), headers=headers)
+        body = await asyncio.to_thread(relik.exactly, bytes(response.body))
+        return Response(body, headers=headers, background=response.background)
 
     async def ping(self) -> dict[str, str]:
         """The frontend is alive. Needs no token."""
@@ -119,7 +126,11 @@ class Inference:
         body = await read_body(request, self._body_bytes)
         return protocol.Request(body, request.headers.get("content-type", ""), route)
 
-    async def _answer(self, request: Request, served: ServedRound, call: protocol.Request) -> Response:
+    async def _answer(self, request: Request, served: ServedRound, call: protocol.Request, *, is_named: bool) -> Response:
+        """A trial takes only requests that leave the choice of the round to the server."""
+        uid = request.headers.get(UID_HEADER, "").encode("latin-1").decode(errors="replace") or None
+        if not is_named:
+            served = self._trials.choose(served, call, uid)
         work = asyncio.create_task(served.answer(call))
         hang_up = asyncio.ensure_future(request.receive())  # after the body, the only message left
         hang_up.add_done_callback(lambda _: work.cancel())
@@ -135,9 +146,12 @@ class Inference:
             return await refuse(request, error)
         finally:
             hang_up.cancel()
-        return Response(response.body, response.status, response.headers, CONTENT_TYPE)
+        after = BackgroundTask(self._trials.answered, served, call, response, uid, is_named=is_named)
+        return Response(response.body, response.status, response.headers, CONTENT_TYPE, after)
 
-    def _named_in(self, call: protocol.Request, model: Any) -> ServedRound:
+    def _named_in(self, call: protocol.Request, model: Any) -> tuple[ServedRound, bool]:
+        """The round, and whether "model" named that very one."""
+
         def fits(served: ServedRound) -> bool:
             return call.route.path in served.record.interface.schemas
 
@@ -149,10 +163,10 @@ class Inference:
             served = self._catalog.find(task, version)
             if served.record.mode in modes and not fits(served):
                 raise NotFound(_how_to_repack(served.record.name))
-            return served
+            return served, bool(version)
         fitting = list(filter(fits, self._catalog.defaults()))
         if len(fitting) == 1:
-            return fitting[0]
+            return fitting[0], False
         if old := [each.record.name for each in self._catalog if each.record.mode in modes and not fits(each)]:
             choice = _how_to_repack(old[0])
         else:

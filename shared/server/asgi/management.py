@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,23 +13,25 @@ from fastapi import Depends, FastAPI, Query, Request, Response
 
 from ...archive import protocol
 from ...archive.record import Record
-from ...errors import ArchiveError, BadRequest, ConfigError, Forbidden, InternalError, NotFound, RoundserveError
+from ...errors import ArchiveError, BadRequest, ConfigError, Forbidden, InternalError, MissingExtra, NotFound, RoundserveError
 from ...fields import quoted
 from ...project.store import Home, Store, make_current
 from ...project.tokens import Gate
+from ...project.trials import LONGEST_RETENTION, RETENTION, Trial, end_trial, save_trial
 from ...web.app import Conflict, check_token, new_app, refuse
 from ..launch import check_answer
 from ..overrides import build_id
-from .catalog import Catalog, ServedRound
+from ..traffic.recorder import check_store
+from .catalog import Catalog, Opener, ServedRound
+from .trials import Trials
 
 _REPLACED_BUILD_SECONDS = 300
 """How long the open requests of a replaced build may take."""
 
 
 class Management:
-    def __init__(
-        self, catalog: Catalog, home: Home, open_round: Callable[[Path], ServedRound], token: str | None
-    ) -> None:
+    def __init__(self, catalog: Catalog, trials: Trials, home: Home, open_round: Opener, token: str | None) -> None:
+        self._trials = trials
         self._catalog, self._home, self._store, self._open_round = catalog, home, home.archives, open_round
         self._gate = Gate(token, manages=True)
         self._stand_in: ServedRound | None = None
@@ -37,7 +40,8 @@ class Management:
 
     def app(self) -> FastAPI:
         app = new_app(dependencies=[Depends(self._admit)])
-        app.add_exception_handler(ConfigError, _refuse_for_the_store)
+        for kind in (ConfigError, MissingExtra):
+            app.add_exception_handler(kind, _refuse_for_the_store)
         app.get("/models/{task}")(self.describe)
         app.get("/models/{task}/{version}")(self.describe)
         app.post("/models")(self.register)
@@ -48,6 +52,10 @@ class Management:
         app.delete("/stand-in")(self.drop_stand_in)
         app.get("/store")(self.describe_store)
         app.put("/store/{task}/{version}")(self.record_current)
+        app.get("/trials")(self.describe_trials)
+        app.put("/trials/{task}")(self.begin_trial)
+        app.delete("/trials/{task}")(self.end_trial)
+        app.post("/trials/{task}/record")(self.record_trial)
         return app
 
     async def describe(self, task: str, version: str | None = None) -> list[dict[str, Any]]:
@@ -73,6 +81,7 @@ class Management:
 
     async def set_default(self, task: str, version: str) -> dict[str, str]:
         self._catalog.make_default(self._catalog.find(task, version))
+        await self._trials.end(task)
         return {"status": f'Default version successfully updated for model "{task}" to "{version}"'}
 
     async def unregister(self, task: str, version: str) -> dict[str, str]:
@@ -82,36 +91,75 @@ class Management:
         self._catalog.remove(served)
         with self._held(served.record.name):
             try:
+                await self._trials.end_without(served)
                 await served.drain()
             finally:
                 await served.stop()
         return {"status": f'Model "{task}" unregistered'}
 
-    async def load_stand_in(self, url: str) -> dict[str, str]:
+    async def load_stand_in(self, url: str, shadow: bool = False) -> dict[str, str]:
         """Load an archive, which may lie in a folder of the store, and have an answer from it. It takes no request."""
         archive = self._store / url
         is_within = url.isprintable() and not url.startswith("/") and ".." not in archive.parts
         if not (is_within and url.endswith(".mar") and os.access(archive, os.R_OK)):
             raise NotFound(f"the store has no archive {quoted(url)}; give a path within {self._store}")
+        if shadow:
+            check_store(self._home)
         async with self._standing_in:
             await self._drop()
-            self._stand_in = served = await self._load(archive, probe=True)
+            self._stand_in = served = await self._load(archive, probe=True, is_shadow=shadow)
             self._catalog.unlisted.add(served)
         return {"status": f"{served.record.name} stands by", "digest": served.record.digest}
 
     async def put_in_place(self, task: str, version: str) -> dict[str, str]:
         """The stand-in becomes the task's default. The build that it replaces finishes its requests, and stops."""
         async with self._standing_in:
-            served, name = self._stand_in, f"{task}/{version}"
-            if served is None or served.record.name != name:
-                raise NotFound(f"no stand-in of {quoted(name)} is loaded")
-            with self._held(name):
-                self._stand_in, old = None, self._catalog.put_in_place(served)
-            if old:
-                await old.drain(_REPLACED_BUILD_SECONDS)
-                await old.stop()
-                self._catalog.unlisted.remove(old)
+            with self._held(name := f"{task}/{version}"):
+                served = self._take_stand_in(name, is_shadow=False)
+                old = self._catalog.put_in_place(served)
+                self._catalog.make_default(served)
+            await self._trials.end(task)
+            await self._retire(old)
         return {"status": f"{name} is the default"}
+
+    async def describe_trials(self) -> list[dict[str, Any]]:
+        return [asdict(each) for each in self._trials]
+
+    async def begin_trial(
+        self,
+        task: str,
+        version: str,
+        share: Annotated[float | None, Query(gt=0, le=1)] = None,
+        retention: Annotated[int, Query(ge=1, le=LONGEST_RETENTION)] = RETENTION,
+    ) -> dict[str, str]:
+        """In place of the task's last trial. Without a share, the stand-in becomes the task's shadow."""
+        async with self._standing_in:
+            name, baseline, old = f"{task}/{version}", self._catalog.find(task), None
+            if baseline.version == version:
+                raise Conflict(f"{name} is the default already")
+            with self._held(name):
+                if share is None:
+                    candidate = self._take_stand_in(name, is_shadow=True)
+                elif self._stand_in:
+                    old = self._catalog.put_in_place(candidate := self._take_stand_in(name, is_shadow=False))
+                else:
+                    candidate = self._catalog.find(task, version)
+            trial = Trial(task, baseline.version, version, candidate.record.digest, share, retention)
+            await self._trials.begin(trial, candidate)
+            await self._retire(old)
+        return {"status": str(trial)}
+
+    async def end_trial(self, task: str) -> dict[str, str]:
+        await self._trials.end(task)
+        return {"status": f"{task} has no trial"}
+
+    def record_trial(self, task: str) -> dict[str, str]:
+        """Whether there is one or not."""
+        if trial := next((each for each in self._trials if each.task == task), None):
+            save_trial(self._store, trial)
+        else:
+            end_trial(self._store, task)
+        return {"status": f"The next start keeps {task} as it is now"}
 
     async def drop_stand_in(self) -> dict[str, str]:
         async with self._standing_in:
@@ -125,10 +173,10 @@ class Management:
         make_current(self._home, f"{task}/{version}")
         return {"status": f"{task}/{version} is current from the next start"}
 
-    async def _load(self, archive: Path, workers: int = 0, *, probe: bool = False) -> ServedRound:
+    async def _load(self, archive: Path, workers: int = 0, *, probe: bool = False, is_shadow: bool = False) -> ServedRound:
         try:
             async with AsyncExitStack() as undo:
-                served = await asyncio.to_thread(self._open_round, archive)  # which may copy it
+                served = await asyncio.to_thread(self._open_round, archive, is_shadow=is_shadow)  # which may copy it
                 undo.push_async_callback(served.stop)
                 await served.start(workers or served.config.workers)
                 if probe:
@@ -138,6 +186,19 @@ class Management:
         except (RoundserveError, OSError) as error:
             raise InternalError(str(error)) from None
         return served
+
+    def _take_stand_in(self, name: str, *, is_shadow: bool) -> ServedRound:
+        served = self._stand_in
+        if served is None or (served.record.name, served.is_shadow) != (name, is_shadow):
+            raise NotFound(f"no stand-in of {quoted(name)} is loaded{' as a shadow' * is_shadow}")
+        self._stand_in = None
+        return served
+
+    async def _retire(self, replaced: ServedRound | None) -> None:
+        if replaced:
+            await replaced.drain(_REPLACED_BUILD_SECONDS)
+            await replaced.stop()
+            self._catalog.unlisted.remove(replaced)
 
     async def _drop(self) -> None:
         if served := self._stand_in:

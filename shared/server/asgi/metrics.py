@@ -1,11 +1,11 @@
 """The rounds' samples, in Prometheus's format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 
-from ...service.metrics import BATCH_SIZE, METRICS, Metric
+from ...service.metrics import BATCH_SIZE, METRICS, OF_SHADOWS, Metric
 from ...web.app import new_app
 from .worker import Sample
 
@@ -18,7 +18,12 @@ class Metrics:
         self._registry = CollectorRegistry()
         self._known = {metric.name: (metric, self._register(metric)) for metric in METRICS}
 
-    def record(self, samples: Iterable[Sample]) -> None:
+    def add(self, metric: Metric, value: float, labels: Mapping[str, str]) -> None:
+        self.record([(metric.name, value, labels)])
+
+    def record(self, samples: Iterable[Sample], *, of_shadow: bool = False) -> None:
+        if of_shadow:
+            samples = [(OF_SHADOWS[name].name, value, labels) for name, value, labels in samples if name in OF_SHADOWS]
         for name, value, labels in samples:
             if name not in self._known:  # from an archive of another version
                 continue

@@ -40,8 +40,8 @@ class FastApi(Frontend):
         self._held.mkdir()
         stack.callback(shutil.rmtree, self._held)
 
-    def _open(self, archive: Path) -> ServedRound:
-        return Pool(archive, self._capacity, self._metrics, self._held, self._launch)
+    def _open(self, archive: Path, *, is_shadow: bool = False) -> ServedRound:
+        return Pool(archive, self._capacity, self._metrics, self._held, self._launch, is_shadow=is_shadow)
 
 
 class _Link:
@@ -78,11 +78,11 @@ class _Link:
 
 
 class Pool(ServedRound):
-    def __init__(self, archive: Path, capacity: int, metrics: Metrics, held: Path, launch: Launch) -> None:
+    def __init__(self, archive: Path, capacity: int, metrics: Metrics, held: Path, launch: Launch, *, is_shadow: bool) -> None:
         # A worker that starts again must load the same model, even if its file was written over meanwhile.
         self._folder = Path(tempfile.mkdtemp(dir=held))
         Record.load(archive)  # so that an error names the user's file
-        super().__init__(Path(shutil.copy(archive, self._folder)), capacity, launch.overrides)
+        super().__init__(Path(shutil.copy(archive, self._folder)), capacity, launch.overrides, is_shadow=is_shadow)
         self._metrics, self._log = metrics, launch.log
         self._links: dict[int, _Link] = {}
         self._keepers: list[asyncio.Task[None]] = []
@@ -136,7 +136,7 @@ class Pool(ServedRound):
     async def _relay(self, link: _Link) -> None:
         while True:
             key, response, samples = await link.receive()
-            self._metrics.record(samples)
+            self._metrics.record(samples, of_shadow=self.is_shadow)
             if (future := link.open.get(key)) and not future.done():
                 future.set_result(response)
 
@@ -146,6 +146,7 @@ class Pool(ServedRound):
             scratch = stack.enter_context(scratch_directory())  # a killed worker cannot clear what it unpacked
             ours, theirs = map(stack.enter_context, socket.socketpair())
             arguments = [self.archive, len(self._keepers), theirs.fileno(), json.dumps(self.changes)]
+            arguments += [worker.SHADOW] * self.is_shadow
             with theirs, self._log.open("ab") as log:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", worker.__name__, *map(str, arguments)],

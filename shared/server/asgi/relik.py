@@ -46,6 +46,10 @@ def linker(catalog: Catalog) -> ServedRound:
     return linkers[0]
 
 
+def names_a_round() -> bool:
+    return bool(os.environ.get(_VARIABLE, "").partition("/")[2])
+
+
 def check_variable(catalog: Catalog) -> None:
     wants_exact_replies()
     if os.environ.get(_VARIABLE):

@@ -1,4 +1,4 @@
-"""The process that runs one archive: ``python -m …worker ARCHIVE WORKERS SOCKET CHANGES``.
+"""The process that runs one archive: ``python -m …worker ARCHIVE WORKERS SOCKET CHANGES [shadow]``.
 
 Messages are pickles, on a socket pair that only the frontend holds the other end of. The frontend
 sends ``(key, request)``, or ``(key, None)`` when that client has gone. The worker first sends
@@ -8,6 +8,7 @@ None, or why it cannot load; then ``(key, response, samples)`` for each request.
 import atexit
 import gc
 import json
+import os
 import pickle
 import select
 import signal
@@ -30,9 +31,11 @@ from ...errors import RoundserveError
 from ...local.service import open_service
 from ...service.metrics import Metric
 from ..overrides import Changes, apply
+from ..traffic.priority import give_way, shadow_variables
 
 LENGTH = struct.Struct("!Q")
 BATCH_SIZE = 64
+SHADOW = "shadow"
 
 
 Sample: TypeAlias = tuple[str, float, Mapping[str, str]]
@@ -118,17 +121,21 @@ class _Worker:
                 self._front.sendall(frame((key, portable(future.result()), self._samples.take())))
 
 
-def main(archive: str, workers: str, descriptor: str, changes: str = "{}") -> None:
+def main(archive: str, workers: str, descriptor: str, changes: str = "{}", role: str = "") -> None:
     # A supervisor may signal every process at once, and the frontend still needs this one to drain.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     atexit.register(gc.freeze)  # or Python spends over a second collecting torch and transformers as it exits
     with socket.socket(fileno=int(descriptor)) as front:
         try:
+            if role == SHADOW:
+                os.environ.update(shadow_variables())
             worker = _Worker(Path(archive), int(workers), front, json.loads(changes))
         except Exception as error:
             traceback.print_exc()
             front.sendall(frame(cause_of(error)))
         else:
+            if role == SHADOW:
+                give_way()
             worker.run()
 
 

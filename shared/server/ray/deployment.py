@@ -77,15 +77,16 @@ class RayServe(Frontend):
         control = stack.enter_context(ThreadPoolExecutor(1, "ray"))
         self._cluster = _Cluster(prefix, self._scale, None if self._ray_address else scratch, control)
 
-    def _open(self, archive: Path) -> ServedRound:
-        return _Deployment(archive, self._capacity, self._launch.overrides, self._metrics, self._cluster)
+    def _open(self, archive: Path, *, is_shadow: bool = False) -> ServedRound:
+        overrides = self._launch.overrides
+        return _Deployment(archive, self._capacity, overrides, self._metrics, self._cluster, is_shadow=is_shadow)
 
 
 class _Deployment(ServedRound):
     """It has an application to itself, so that adding or removing a round touches no other."""
 
-    def __init__(self, archive: Path, capacity: int, overrides: Overrides, metrics: Metrics, cluster: _Cluster) -> None:
-        super().__init__(archive, capacity, overrides)
+    def __init__(self, archive: Path, capacity: int, overrides: Overrides, metrics: Metrics, cluster: _Cluster, *, is_shadow: bool) -> None:
+        super().__init__(archive, capacity, overrides, is_shadow=is_shadow)
         self._metrics, self._cluster = metrics, cluster
         self._round = f"{cluster.prefix}-{self.task}-{self.version}"
         self._name = f"{self._round}.{len(cluster.names)}" if self._round in cluster.names else self._round
@@ -133,7 +134,7 @@ class _Deployment(ServedRound):
             except (RayError, RayServeException):
                 continue
             response, samples = answer
-            self._metrics.record(samples)
+            self._metrics.record(samples, of_shadow=self.is_shadow)
             return response
         raise Overloaded(f"no replica of {self.record.name} answered; try again shortly")
 
@@ -157,7 +158,7 @@ class _Deployment(ServedRound):
             if name.rpartition(".")[0] == self._round:  # left by a server that was killed after a reload
                 serve.delete(name, _blocking=False)
         scale, scratch, limits = self._cluster.scale, self._cluster.scratch, self.config.limits
-        least, most = scale.replicas(workers)
+        least, most = (1, 1) if self.is_shadow else scale.replicas(workers)
         # On another node, a round would not see this shell's variables.
         names = os.environ.keys() & {"TORCH_NUM_THREADS", PRELOAD, *self.record.interface.variables}
         variables = {name: os.environ[name] for name in names}
@@ -167,7 +168,7 @@ class _Deployment(ServedRound):
             pieces = [ray.put(piece) for piece in iter(partial(file.read, _PIECE_BYTES), b"")]
         device = "cuda" if scale.gpus else "cpu"
         config = ReplicaConfig(
-            self.archive.name, pieces, ray.put(self._key()), device, variables, self.changes, private=bool(scratch)
+            self.archive.name, pieces, ray.put(self._key()), device, variables, self.changes, private=bool(scratch), is_shadow=self.is_shadow
         )
         deployment = serve.deployment(
             Replica,

@@ -18,6 +18,7 @@ from ...keys import KINDS, Key, key_files
 from ...local.service import open_service
 from ..asgi.worker import BATCH_SIZE, Sample, Samples, cause_of, portable
 from ..overrides import Changes, apply
+from ..traffic.priority import give_way, shadow_variables
 
 NODE_HEADER = "Roundserve-Node"
 _KEY_VARIABLES = tuple(kind.variable for kind in KINDS)
@@ -35,6 +36,7 @@ class ReplicaConfig:
     changes: Changes
     private: bool
     """The cluster is this one machine, and nothing outside it may connect."""
+    is_shadow: bool
 
 
 class Replica:
@@ -42,6 +44,8 @@ class Replica:
         if config.private:
             _listen_on_loopback()
         os.environ.update(config.variables)
+        if config.is_shadow:
+            os.environ.update(shadow_variables())
         for name in [name for name in os.environ if name.startswith(_KEY_VARIABLES)]:
             del os.environ[name]  # the node's own would sign differently from its neighbours
         tempfile.tempdir = os.environ.get("TMPDIR")
@@ -61,6 +65,8 @@ class Replica:
             self._scratch.cleanup()
             raise ServerError(cause_of(error)) from error
         archive.unlink()
+        if config.is_shadow:
+            give_way()
 
     def __del__(self) -> None:
         """Ray calls this, then kills the process, so no exit hook runs."""

@@ -25,6 +25,8 @@ from ...project.properties import write_properties
 from ...project.store import StoredRound
 from ...terminal import working
 from ..launch import Launch, first_exception, probe_all
+from ..traffic.recorder import Recorder
+from .limits import remark_on_limits
 from .java import java_home
 from .rounds import model_url
 from .worker_ports import with_worker_ports
@@ -48,13 +50,16 @@ class TorchServe:
         for each in rounds:
             check_paths(each.archive)
         self._launch.check_ports()
+        remark_on_limits(self._launch, rounds)
+        self._launch.log.write_bytes(b"")  # and from here on appended to, as the recorder does
         # Two servers would clash on TorchServe's pid file, sockets and tokens, so each gets its own folder.
         with (
             scratch_directory() as scratch,
+            Recorder(self._launch) as recorder,
             with_worker_ports(self._launch.properties) as properties,
             ThreadPoolExecutor(1) as prober,
         ):
-            self._start(Path(scratch), properties, rounds)
+            self._start(Path(scratch), properties, rounds, recorder.variables)
             try:
                 with working(f"Starting TorchServe with {', '.join(each.name for each in rounds)}"):
                     address = self._await_listening(Path(scratch))
@@ -65,13 +70,13 @@ class TorchServe:
                     probes.result()
                 yield address
             finally:
-                self._stop()
+                self._stop(recorder)
 
     def wait(self) -> None:
         self._process.wait()
         raise ServerError(f"TorchServe stopped by itself; see {self._launch.log}")
 
-    def _start(self, scratch: Path, properties: dict[str, str], rounds: Sequence[StoredRound]) -> None:
+    def _start(self, scratch: Path, properties: dict[str, str], rounds: Sequence[StoredRound], variables: dict[str, str]) -> None:
         models = [model_url(each, self._launch.home.archives, self._launch.overrides, str(scratch)) for each in rounds]
         write_properties(scratch / "config.properties", properties, models)
         command = [sys.executable, "-m", "ts.model_server", "--start", "--foreground", "--ncs"]
@@ -83,9 +88,9 @@ class TorchServe:
             name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "TS_CONFIG_FILE")
         }
         environment |= {"JAVA_HOME": str(self._java_home), "TMPDIR": str(scratch), "TEMP": str(scratch)}
-        environment |= key_files()  # workers run in other directories
+        environment |= variables | key_files()  # workers run in other directories
         self._deadline = time.monotonic() + _START_SECONDS
-        with self._launch.log.open("wb") as log:
+        with self._launch.log.open("ab") as log:
             self._process = subprocess.Popen(
                 command,
                 cwd=scratch,
@@ -119,10 +124,11 @@ class TorchServe:
         cause = first_exception(log) or " ".join(log.splitlines()[-3:])
         return ServerError(f"{what}: {cause}\nThe whole log is {self._launch.log}")
 
-    def _stop(self) -> None:
+    def _stop(self, recorder: Recorder) -> None:
         """Signal the JVM itself: the launcher does not pass signals on."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)  # an impatient second Ctrl-C must not leave workers behind
+        recorder.hurry()  # the JVM kills its workers, with whatever they still hold
         family: list[psutil.Process] = []
         with suppress(psutil.Error):
             launcher = psutil.Process(self._process.pid)

@@ -32,6 +32,8 @@ class Translated(Job):
     def finish(self, replies: Iterator[Reply]) -> Reply:
         """Takes the replies that are its own."""
         self.predicted = [label for part in self.parts for label in part.predicted]
+        self.passed = [label for part in self.parts for label in part.passed]
+        self.scores = [score for part in self.parts for score in part.scores]
         return self._write(*islice(replies, len(self.parts)))
 
 

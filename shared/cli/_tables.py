@@ -21,12 +21,13 @@ from ..terminal import printable, say
 from ._arguments import add_labels, check_labels
 
 
-def add_table(parser: ArgumentParser) -> None:
-    parser.add_argument(
+def add_table(parser: ArgumentParser, *, required: bool = True) -> None:
+    file = parser.add_argument(
         "file",
         metavar="FILE",
         help="CSV, TSV, JSON Lines or a text a line, gzipped or not; .xlsx; Parquet; - is standard input",
     )
+    file.required = required  # with nargs="?", argparse would not take it after a flag
     add_labels(parser)
     group = parser.add_argument_group("reading FILE (seldom needed)")
     group.add_argument("--text-column", metavar="NAME", help="the text, hypothesis, question or documents")

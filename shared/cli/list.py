@@ -48,7 +48,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _rows(arguments: Namespace) -> list[dict[str, Any]]:
-    server, rows = remote_of(arguments), []
+    server = remote_of(arguments)
+    rows: list[dict[str, Any]] = []
     home = None if server else home_of(arguments)
     trials = read_trials(home.archives) if home else {}
     if isinstance(home, Project):

@@ -22,21 +22,21 @@ import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from ..errors import ConfigError
+from ..lifecycle import trial
 from ..lifecycle.promotion import promote, promote_remotely
 from ..project.address import Address
 from ..project.project import GATES_FILE, TASK_NAME, Project, RoundFolder
 from ..project.store import Home
-from ..terminal import say
-from typing import Any
-from ..lifecycle import trial
 from ..project.trials import OTHER_BACKENDS, RETENTION, read_trials
 from ..server.traffic.recorder import what_is_stored
-from ._durations import add_retention
-from ._shares import share_of_traffic
+from ..terminal import say
 from ._arguments import add_management, home_of, remote_of
+from ._durations import add_retention
 from ._gates import PAST_A_LIMIT, add_all_rows
+from ._shares import share_of_traffic
 
 
 class _Refused(Exception):
@@ -53,7 +53,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_management(parser)
     group = parser.add_argument_group("a trial on live traffic")
     kind = group.add_mutually_exclusive_group()
-    kind.add_argument("--shadow", action="store_true", help="also run the task's requests on it, and store both replies")
+    kind.add_argument(
+        "--shadow", action="store_true", help="also run the task's requests on it, and store both replies"
+    )
     kind.add_argument("--share", type=share_of_traffic, metavar="X", help="let it answer this part of them: 10%%")
     kind.add_argument("--end-trial", action="store_true", help="undo either; the task's name is enough")
     add_retention(group, "a shadow's requests and replies")
@@ -84,7 +86,9 @@ def _check_name(name: str, place: Home | Address, *, needs_round: bool) -> None:
 
 def _options(arguments: Namespace, name: str, place: Home | Address) -> dict[str, Any]:
     options = {"reload": arguments.reload, "digest": arguments.digest, "check": _check(arguments, name, place)}
-    return options if isinstance(place, Address) else options | {"as_built": arguments.as_built or bool(arguments.store)}
+    return (
+        options if isinstance(place, Address) else options | {"as_built": arguments.as_built or bool(arguments.store)}
+    )
 
 
 def _promote(arguments: Namespace, name: str, place: Home | Address) -> None:
@@ -111,7 +115,7 @@ def _try(arguments: Namespace, name: str, place: Home | Address) -> None:
     if not done.servers:
         say(f"No server has {task} now. TorchServe, the default, cannot run a trial; {OTHER_BACKENDS}.")
     if arguments.shadow:
-        say(what_is_stored(None if isinstance(place, Address) else place, terms.retention))
+        say(what_is_stored(terms.retention))
         say(f"To see how the two differ: roundserve compare {task}/{done.trial.baseline} {name}")
     say(f"To undo it: roundserve promote {task} --end-trial")
 

@@ -15,25 +15,28 @@ import os
 import signal
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ..archive.record import Record
+from ..errors import ConfigError
+from ..examples import URL_HELP, open_store
+from ..examples.errors import StoreError
 from ..models.cpus import has_bf16
 from ..project.project import Project
 from ..project.secrets import ensure_key
 from ..project.store import Home, Store, StoredRound
 from ..project.tokens import remark_on_tokens
+from ..project.trials import RETENTION
 from ..server.backends import BACKENDS, open_backend
 from ..server.launch import Launch, announce
 from ..server.overrides import THREADS, read_overrides, remark_on_strays
-from ..terminal import say
-from ..errors import ConfigError
-from ..project.trials import RETENTION
+from ..server.traffic.recorder import what_is_stored
 from ..service.recording import Recording
-from ..server.traffic.recorder import check_store, what_is_stored
+from ..terminal import say
+from ._arguments import add_selection
 from ._durations import add_retention
 from ._shares import share_of_traffic
-from ._arguments import add_selection
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,16 +58,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--ray-address", metavar="HOST:PORT", help="join this Ray cluster (default: start a private one)"
     )
     group = parser.add_argument_group("recording traffic in the store of examples (off by default)")
-    group.add_argument("--record", action="store_true", help="store every request that gets a prediction, and its reply")
+    group.add_argument(
+        "--record", action="store_true", help="store every request that gets a prediction, and its reply"
+    )
     group.add_argument("--record-share", type=share_of_traffic, metavar="X", help="store only this part of them: 10%%")
     add_retention(group, "they")
+    group.add_argument("--examples", metavar="URL", help=URL_HELP)
 
 
 def run(arguments: Namespace) -> None:
     home = Store.at(arguments.store) if arguments.store else Project.find()
     overrides = read_overrides(arguments.workers, arguments.threads, arguments.limit)
     remark_on_strays(overrides, home.rounds())
-    launch = Launch.plan(home, arguments.port, overrides, auth=not arguments.no_auth, recording=_recording(arguments, home))
+    launch = Launch.plan(home, arguments.port, overrides, auth=not arguments.no_auth)
+    launch = replace(launch, recording=_recording(arguments, home), examples=arguments.examples)
     server = open_backend(arguments.backend, launch, arguments.ray_address)
     if launch.auth:
         remark_on_tokens(arguments.backend)
@@ -88,9 +95,12 @@ def _recording(arguments: Namespace, home: Home) -> Recording | None:
         if arguments.retention:
             raise ConfigError("--retention is for recorded traffic; add --record, or --record-share X")
         return None
-    check_store(home)
+    try:
+        open_store(home, arguments.examples, wait=2).close()
+    except StoreError as error:
+        say(f"Warning: traffic is dropped for as long as {error}")
     recording = Recording(arguments.record_share or 1, arguments.retention or RETENTION)
-    say(f"Recording {100 * recording.share:g}% of the traffic. {what_is_stored(home, recording.retention)}")
+    say(f"Recording {100 * recording.share:g}% of the traffic. {what_is_stored(recording.retention)}")
     return recording
 
 

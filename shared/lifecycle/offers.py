@@ -1,33 +1,20 @@
 """The build that a promotion or a trial is about, once it has passed its gates."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-import json
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
 
 from filelock import FileLock
 
-from ..archive.protocol import Request
 from ..archive.record import Record
-from ..client import message_of
-from ..errors import ArchiveError, ConfigError, ServerError
-from ..local.service import open_service
+from ..errors import ArchiveError, ConfigError
 from ..project.address import Address
 from ..project.project import Project
-from ..project.secrets import ensure_key, ensure_secret
-from ..project.store import Home, StoredRound, make_current
-from ..server.launch import check_answer, probe
-from ..server.overrides import build_id, changed, changes_for
-from ..server.torchserve import rounds as torchserve_rounds
-from ..server.torchserve.rounds import change
-from ..terminal import printable, say, working
+from ..project.secrets import ensure_secret
+from ..project.store import Home
+from ..terminal import printable
 
 
 @dataclass(frozen=True)
@@ -94,5 +81,3 @@ def _require_digest(offer: Offer, digest: str | None) -> None:
             f"{offer.file} is not known to be the build {digest!r} (give 12 digits or more). "
             "Copy that build into the store in its place, or go back to it in its project."
         )
-
-

@@ -1,33 +1,16 @@
 """Making a round current: first prove it wherever it will run, then record it, then switch."""
 
-import json
-import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
 
-from filelock import FileLock
-
-from ..archive.protocol import Request
-from ..archive.record import Record
 from ..client import message_of
-from ..errors import ArchiveError, ConfigError, ServerError
-from ..local.service import open_service
+from ..errors import ServerError
 from ..project.address import Address
-from ..project.project import Project
-from ..project.secrets import ensure_key, ensure_secret
-from ..project.store import Home, StoredRound, make_current
-from ..server.launch import check_answer, probe
-from ..server.overrides import build_id, changed, changes_for
-from ..server.torchserve import rounds as torchserve_rounds
+from ..project.store import Home, make_current
 from ..server.torchserve.rounds import change
-from ..terminal import printable, say, working
-
-
+from ..terminal import say, working
 from .offers import local_offer, one_at_a_time, remote_offer
 from .proving import prepare, probe_in_process, record_choice, servers_for
 
@@ -45,7 +28,10 @@ def promote(
 
     `check` gets the very archive, before any server does, and raises to refuse it. A promotion ends the task's trial.
     """
-    with one_at_a_time(home), local_offer(home, name, as_built=as_built, digest=digest, check=check) as (offer, install):
+    with (
+        one_at_a_time(home),
+        local_offer(home, name, as_built=as_built, digest=digest, check=check) as (offer, install),
+    ):
         assert offer.archive
         servers, switches = servers_for(home, name.partition("/")[0]), []
         with ExitStack() as undo:
@@ -92,5 +78,3 @@ def _switch(server: Address, name: str, put_in_place: Callable[[], None] | None)
         change(server, name, "PUT", f"models/{name}/set-default")
     except (ServerError, OSError) as error:
         raise ServerError(f"{name} was proved, but {server.url} did not switch; promote it again. {error}") from None
-
-

@@ -1,34 +1,27 @@
 """Having a real answer from an offer, wherever it will run, before anything changes."""
 
 import json
-import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from filelock import FileLock
-
 from ..archive.protocol import Request
 from ..archive.record import Record
-from ..client import message_of
-from ..errors import ArchiveError, ConfigError, ServerError
+from ..errors import ConfigError, ServerError
 from ..local.service import open_service
 from ..project.address import Address
-from ..project.project import Project
-from ..project.secrets import ensure_key, ensure_secret
-from ..project.store import Home, StoredRound, make_current
+from ..project.secrets import ensure_key
+from ..project.store import Home, StoredRound
 from ..server.launch import check_answer, probe
 from ..server.overrides import build_id, changed, changes_for
 from ..server.torchserve import rounds as torchserve_rounds
-from ..server.torchserve.rounds import change
-from ..terminal import printable, say, working
-
-
 from ..server.torchserve.limits import remark_on_recording
+from ..server.torchserve.rounds import change
+from ..terminal import say, working
 from .offers import Offer
 
 

@@ -14,7 +14,7 @@ from ..project.project import Project
 from ..project.store import Home
 from ..project.trials import OTHER_BACKENDS, RETENTION, Trial, end_trial, read_trials, save_trial
 from ..server.torchserve.rounds import change
-from ..server.traffic.recorder import check_store
+from ..server.traffic.recorder import require_extra
 from ..terminal import say, working
 from .offers import Offer, local_offer, one_at_a_time, remote_offer
 from .proving import prepare, probe_in_process, record_choice, servers_for
@@ -57,13 +57,15 @@ def begin(
         if (mode := round.config().mode) != baseline.config().mode:
             raise ConfigError(f"{name} does {mode} and {baseline.name} does not, so they cannot share requests")
         if terms.share is None:
-            check_store(home)
+            require_extra()
         elif mode.endswith("embedding"):
             say(f"Warning: vectors of {name} and of {baseline.name} may not be comparable, and clients will get both")
         with local_offer(home, name, as_built=as_built, digest=digest, check=check) as (offer, install):
             assert offer.archive and offer.digest
             if Record.load(offer.archive).handler != "standard":
-                raise ConfigError(f"{name} has code of its own in handler.py, which only TorchServe runs, with no trials")
+                raise ConfigError(
+                    f"{name} has code of its own in handler.py, which only TorchServe runs, with no trials"
+                )
             trial = Trial(round.task, baseline.version, round.version, offer.digest, terms.share, terms.retention)
             with ExitStack() as undo:
                 for server in servers:

@@ -7,7 +7,7 @@ import shlex
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -36,12 +36,14 @@ class Launch:
     directory: Path
     """This server's log, and while it runs, its address and tokens."""
     recording: Recording | None = None
+    examples: str | None = field(default=None, repr=False)
+    """Where traffic is stored, if not in the usual place. It may hold a password."""
 
     @classmethod
-    def plan(cls, home: Home, port: int | None, overrides: Overrides, *, auth: bool, recording: Recording | None = None) -> Self:
+    def plan(cls, home: Home, port: int | None, overrides: Overrides, *, auth: bool) -> Self:
         properties = read_properties(home, port) if isinstance(home, Project) else store_properties(home.archives, port)
         directory = home.state / f"server-{listeners(properties)[0][1]}"
-        launch = cls(home, properties, auth, overrides, directory, recording)
+        launch = cls(home, properties, auth, overrides, directory)
         launch.check_ports()  # before a build that may take minutes
         try:
             launch.directory.mkdir(parents=True, exist_ok=True, mode=0o700)

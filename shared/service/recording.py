@@ -7,10 +7,10 @@ the next lot. Both are pickles of built-in types, because an archive may be olde
 import json
 import os
 import random
-from concurrent.futures import Future
 import time
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Client, Connection

@@ -5,6 +5,7 @@ import statistics
 import time
 from bisect import bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -66,18 +67,18 @@ class Example(NamedTuple):
 class Side:
     """One of the two rounds."""
 
-    service: RoundService
+    record: Record
     tally: Tally = field(default_factory=Tally)
     seconds: float = 0.0
     seconds_alone: list[float] = field(default_factory=list)
 
     @property
     def name(self) -> str:
-        return self.service.record.name
+        return self.record.name
 
     @property
     def engine(self) -> str:
-        spec = self.service.record.models[MAIN_PART]
+        spec = self.record.models[MAIN_PART]
         return f"{spec.engine} {spec.precision}"
 
     @property
@@ -117,17 +118,13 @@ class Group:
         return [Difference(name, before[name], after[name], *intervals[name], differing) for name in before]
 
 
-class Comparison:
+class Changes:
+    """What the two rounds' results add up to. A subclass has the rows."""
+
     def __init__(
-        self,
-        baseline: RoundService,
-        candidate: RoundService,
-        scorer: Scorer,
-        *,
-        slice_column: str | None,
-        examples: int,
+        self, baseline: Record, candidate: Record, scorer: Scorer, *, slice_column: str | None, examples: int
     ) -> None:
-        require_alike(scorer, baseline.record, candidate.record)
+        require_alike(scorer, baseline, candidate)
         self.sides = Side(baseline), Side(candidate)
         self.scorer, self.slice_column = scorer, slice_column
         self.whole = Group()
@@ -140,43 +137,14 @@ class Comparison:
         self.points: set[tuple[float, float, bool]] = set()
         """What the scorer plots of each round, to two decimals, and whether the answer changed."""
         self._plottable = scorer.plotted_name is not None and all(
-            each.record.interface.function != "none" for each in (baseline, candidate)
+            each.interface.function != "none" for each in (baseline, candidate)
         )
         self._examples: dict[str, list[Example]] = {BROKEN: [], FIXED: [], CHANGED: []}
         self._most_examples = examples
 
-    def run(self, table: Table) -> None:
-        self._check_slices(table)
-        for number, rows in enumerate(batches(table, self.scorer, " and ".join(side.name for side in self.sides))):
-            order = -1 if number % 2 else 1  # taking turns to go first, so that neither has the warmer cache
-            before, after = [self._timed(side, rows) for side in self.sides[::order]][::order]
-            for row, first, second in zip(rows, before, after, strict=True):
-                self._add(row, first, second)
-            answered = (row for row, a, b in zip(rows, before, after, strict=True) if a.prediction and b.prediction)
-            self._time_alone(list(islice(answered, _ROWS_TIMED_ALONE - len(self.sides[0].seconds_alone))))
-        if not self.whole.rows:
-            failure = self.sides[0].tally.first_failure or self.sides[1].tally.first_failure
-            raise DataError(f"no row of {table.name} could be scored by both rounds. On {failure}")
-
     def examples(self) -> dict[str, list[Example]]:
         """By kind; the rows on which the rounds differ most come first."""
         return {kind: sorted(kept, key=lambda each: (-each.drift, each.line)) for kind, kept in self._examples.items()}
-
-    def _timed(self, side: Side, rows: list[Row]) -> list[Result]:
-        since = time.perf_counter()
-        results = run(side.service, self.scorer, rows)
-        side.seconds += time.perf_counter() - since
-        for row, result in zip(rows, results, strict=True):
-            side.tally.add(row, result)
-        return results
-
-    def _time_alone(self, rows: list[Row]) -> None:
-        for side in self.sides if rows else ():
-            time.sleep(_SETTLE_SECONDS)
-            for row in rows:
-                since = time.perf_counter()
-                run(side.service, self.scorer, [row])
-                side.seconds_alone.append(time.perf_counter() - since)
 
     def _add(self, row: Row, first: Result, second: Result) -> None:
         if not (first.prediction and second.prediction):
@@ -215,12 +183,57 @@ class Comparison:
     def _slice_of(self, row: Row) -> str:
         return slice_of(row, self.slice_column or "")
 
-    def _check_slices(self, table: Table) -> None:
+    def _check_slices(self, values: Sized) -> None:
+        if len(values) > _MOST_SLICES:
+            raise DataError(f"--slice: {self.slice_column!r} has over {_MOST_SLICES} values; choose a coarser one")
+
+
+class Comparison(Changes):
+    """Runs both rounds on a file, and times them."""
+
+    def __init__(
+        self,
+        baseline: RoundService,
+        candidate: RoundService,
+        scorer: Scorer,
+        *,
+        slice_column: str | None,
+        examples: int,
+    ) -> None:
+        super().__init__(baseline.record, candidate.record, scorer, slice_column=slice_column, examples=examples)
+        self._running = list(zip(self.sides, (baseline, candidate), strict=True))
+
+    def run(self, table: Table) -> None:
         values = set()
         for row in table if self.slice_column else ():
             values.add(self._slice_of(row))
-            if len(values) > _MOST_SLICES:
-                raise DataError(f"--slice: {self.slice_column!r} has over {_MOST_SLICES} values; choose a coarser one")
+            self._check_slices(values)
+        for number, rows in enumerate(batches(table, self.scorer, " and ".join(side.name for side in self.sides))):
+            order = -1 if number % 2 else 1  # taking turns to go first, so that neither has the warmer cache
+            before, after = [self._timed(*each, rows) for each in self._running[::order]][::order]
+            for row, first, second in zip(rows, before, after, strict=True):
+                self._add(row, first, second)
+            answered = (row for row, a, b in zip(rows, before, after, strict=True) if a.prediction and b.prediction)
+            self._time_alone(list(islice(answered, _ROWS_TIMED_ALONE - len(self.sides[0].seconds_alone))))
+        if not self.whole.rows:
+            failure = self.sides[0].tally.first_failure or self.sides[1].tally.first_failure
+            raise DataError(f"no row of {table.name} could be scored by both rounds. On {failure}")
+
+    def _timed(self, side: Side, service: RoundService, rows: list[Row]) -> list[Result]:
+        since = time.perf_counter()
+        results = run(service, self.scorer, rows)
+        side.seconds += time.perf_counter() - since
+        for row, result in zip(rows, results, strict=True):
+            side.tally.add(row, result)
+        return results
+
+    def _time_alone(self, rows: list[Row]) -> None:
+        for side, service in self._running if rows else ():
+            time.sleep(_SETTLE_SECONDS)
+            for row in rows:
+                since = time.perf_counter()
+                run(service, self.scorer, [row])
+                side.seconds_alone.append(time.perf_counter() - since)
 
 
 def slice_of(row: Row, column: str) -> str:

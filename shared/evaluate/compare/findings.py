@@ -7,7 +7,7 @@ from ...pipelines.metrics import counted, figure
 from ...pipelines.scorer import one_line
 from ...terminal import printable
 from ..score.tally import SUMMARY_FORMAT, as_table, json_key, json_number
-from .comparison import BROKEN, FIXED, Comparison, Difference, Group
+from .comparison import BROKEN, FIXED, Changes, Difference, Group
 from .floors import Reading
 from .intervals import wilson
 from .limits import Limits, Ruling, Slice
@@ -17,7 +17,11 @@ _SAME_SPEED = 0.05
 
 
 class Findings:
-    def __init__(self, comparison: Comparison, file_name: str, limits: Limits) -> None:
+    is_timed = True
+    place = "line"
+    """What an example's number is."""
+
+    def __init__(self, comparison: Changes, file_name: str, limits: Limits) -> None:
         self.comparison, self.file_name, self.limits = comparison, file_name, limits
         self.baseline, self.candidate = comparison.sides
         self.whole, self.scorer = comparison.whole, comparison.scorer
@@ -27,7 +31,10 @@ class Findings:
         self.ruling = Ruling(limits, comparison, self.differences, self.slices)
         self.changed_share = self.whole.changed / self.whole.rows
         self.mean_drift = comparison.drift_sum / self.whole.rows
-        self.speedup = self.candidate.rows_a_second / self.baseline.rows_a_second
+
+    @property
+    def speedup(self) -> float:
+        return self.candidate.rows_a_second / self.baseline.rows_a_second
 
     def _slice(self, name: str, group: Group) -> Slice:
         rows = group.pairs.total() if self.scorer.labelled else group.rows
@@ -112,6 +119,10 @@ class Findings:
         ]
         return [["round", "engine", "rows a second", "ms for one row"], *rows]
 
+    def shifts_table(self) -> list[list[str]]:
+        """Each label's share and mean score, where they were counted."""
+        return []
+
     def _headings(self) -> list[str]:
         return [self.baseline.name, self.candidate.name, "change", "95% interval"]
 
@@ -120,12 +131,13 @@ class Findings:
         parts += [as_table(self.metrics_table())] if self.differences else []
         parts += [as_table(self.floors_table())] if self.limits.floors else []
         parts += [as_table(self.slices_table())] if self.slices else []
-        parts.append(as_table(self.speed_table()))
+        parts += [as_table(shifts)] if (shifts := self.shifts_table()) else []
+        parts += [as_table(self.speed_table())] if self.is_timed else []
         most = self.comparison.drift_most
         parts.append(f"Drift ({self.scorer.drift_name}): {self.mean_drift:.2g} on average, {most:.2g} at most")
         for kind, examples in self.comparison.examples().items():
             lines = [
-                f"  line {each.line}: {one_line(each.texts[-1], 100)}"
+                f"  {self.place} {each.line}: {one_line(each.texts[-1], 100)}"
                 + (f"\n    {one_line(each.before, 50)} -> {one_line(each.after, 50)}" if each.before else "")
                 for each in examples[:_EXAMPLES_IN_TERMINAL]
             ]
@@ -137,11 +149,11 @@ class Findings:
         sides = {
             role: {
                 "round": side.name,
-                "model": side.service.record.digest,
+                "model": side.record.digest,
                 "engine": side.engine,
                 "failed": side.tally.failed,
-                "rows_a_second": side.rows_a_second,
-                "milliseconds_alone": side.milliseconds_alone,
+                "rows_a_second": side.rows_a_second if self.is_timed else None,
+                "milliseconds_alone": side.milliseconds_alone if self.is_timed else None,
             }
             for role, side in zip(("baseline", "candidate"), self.comparison.sides, strict=True)
         }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...pipelines.metrics import counted
 from ...pipelines.scorer import one_line
 from ...terminal import printable
-from .comparison import Comparison, Difference, Group
+from .comparison import Changes, Difference, Group
 from .floors import ROUNDING, Floor
 
 SLICE_ROWS = 30
@@ -42,9 +42,7 @@ class Slice(NamedTuple):
 class Ruling:
     """A limit that cannot be checked is never met."""
 
-    def __init__(
-        self, limits: Limits, comparison: Comparison, differences: list[Difference], slices: list[Slice]
-    ) -> None:
+    def __init__(self, limits: Limits, comparison: Changes, differences: list[Difference], slices: list[Slice]) -> None:
         self._limits, self._comparison, self._differences, self._slices = limits, comparison, differences, slices
         outcomes = comparison.whole.candidate_outcomes()
         self.readings = [floor.reading(comparison.scorer, outcomes) for floor in limits.floors]

@@ -39,7 +39,6 @@ def render(findings: Findings) -> str:
 
 def _plots(findings: Findings) -> dict[str, Markup]:
     comparison, limit = findings.comparison, findings.limits.regression
-    sides = list(zip(comparison.sides, ("baseline", "candidate"), strict=True))
     edges = [f"{edge:.5f}".rstrip("0") for edge in DRIFT_EDGES]
     bins = [f"under {edges[0]}", *(f"{low} to {high}" for low, high in pairwise(edges)), f"{edges[-1]} or more"]
     drifts = zip(bins, comparison.drift_bins, strict=True)
@@ -53,6 +52,12 @@ def _plots(findings: Findings) -> dict[str, Markup]:
             pitch=0.48 if comparison.points else 0.35,
         ),
         "scatter": plots.scatter(comparison.points, findings.baseline.name, findings.candidate.name),
+    } | (_speed_plots(findings) if findings.is_timed else {})
+
+
+def _speed_plots(findings: Findings) -> dict[str, Markup]:
+    sides = list(zip(findings.comparison.sides, ("baseline", "candidate"), strict=True))
+    return {
         "throughput": plots.bars(
             "Rows a second",
             [(side.name, side.rows_a_second, f"{side.rows_a_second:,.1f}", tone) for side, tone in sides],

@@ -25,17 +25,17 @@ from ...project.address import Address
 from ...project.properties import STORE_DEFAULTS, listeners
 from ...project.store import Round, StoredRound
 from ...schema import whole_number
+from ...service.recording import Outbox
 from ...terminal import working
 from ...web.listening import listen, server_for
 from ..launch import Launch, probe_all
+from ..traffic.recorder import Recorder
 from . import relik
 from .catalog import Catalog, ServedRound
 from .inference import Inference
 from .management import Management
 from .metrics import Metrics
 from .trials import Trials
-from ..traffic.recorder import Recorder
-from ...service.recording import Outbox
 
 _LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
 

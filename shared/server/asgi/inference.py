@@ -126,7 +126,9 @@ class Inference:
         body = await read_body(request, self._body_bytes)
         return protocol.Request(body, request.headers.get("content-type", ""), route)
 
-    async def _answer(self, request: Request, served: ServedRound, call: protocol.Request, *, is_named: bool) -> Response:
+    async def _answer(
+        self, request: Request, served: ServedRound, call: protocol.Request, *, is_named: bool
+    ) -> Response:
         """A trial takes only requests that leave the choice of the round to the server."""
         uid = request.headers.get(UID_HEADER, "").encode("latin-1").decode(errors="replace") or None
         if not is_named:

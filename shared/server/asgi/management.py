@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +13,16 @@ from fastapi import Depends, FastAPI, Query, Request, Response
 
 from ...archive import protocol
 from ...archive.record import Record
-from ...errors import ArchiveError, BadRequest, ConfigError, Forbidden, InternalError, MissingExtra, NotFound, RoundserveError
+from ...errors import (
+    ArchiveError,
+    BadRequest,
+    ConfigError,
+    Forbidden,
+    InternalError,
+    MissingExtra,
+    NotFound,
+    RoundserveError,
+)
 from ...fields import quoted
 from ...project.store import Home, Store, make_current
 from ...project.tokens import Gate
@@ -21,7 +30,7 @@ from ...project.trials import LONGEST_RETENTION, RETENTION, Trial, end_trial, sa
 from ...web.app import Conflict, check_token, new_app, refuse
 from ..launch import check_answer
 from ..overrides import build_id
-from ..traffic.recorder import check_store
+from ..traffic.recorder import require_extra
 from .catalog import Catalog, Opener, ServedRound
 from .trials import Trials
 
@@ -104,7 +113,7 @@ class Management:
         if not (is_within and url.endswith(".mar") and os.access(archive, os.R_OK)):
             raise NotFound(f"the store has no archive {quoted(url)}; give a path within {self._store}")
         if shadow:
-            check_store(self._home)
+            require_extra()
         async with self._standing_in:
             await self._drop()
             self._stand_in = served = await self._load(archive, probe=True, is_shadow=shadow)
@@ -173,7 +182,9 @@ class Management:
         make_current(self._home, f"{task}/{version}")
         return {"status": f"{task}/{version} is current from the next start"}
 
-    async def _load(self, archive: Path, workers: int = 0, *, probe: bool = False, is_shadow: bool = False) -> ServedRound:
+    async def _load(
+        self, archive: Path, workers: int = 0, *, probe: bool = False, is_shadow: bool = False
+    ) -> ServedRound:
         try:
             async with AsyncExitStack() as undo:
                 served = await asyncio.to_thread(self._open_round, archive, is_shadow=is_shadow)  # which may copy it

@@ -78,7 +78,9 @@ class _Link:
 
 
 class Pool(ServedRound):
-    def __init__(self, archive: Path, capacity: int, metrics: Metrics, held: Path, launch: Launch, *, is_shadow: bool) -> None:
+    def __init__(
+        self, archive: Path, capacity: int, metrics: Metrics, held: Path, launch: Launch, *, is_shadow: bool = False
+    ) -> None:
         # A worker that starts again must load the same model, even if its file was written over meanwhile.
         self._folder = Path(tempfile.mkdtemp(dir=held))
         Record.load(archive)  # so that an error names the user's file

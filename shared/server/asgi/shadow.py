@@ -42,9 +42,11 @@ class Shadow:
         try:
             response = await self._candidate.answer(request)
         except RequestError:
-            return self._drop("no_worker")
+            self._drop("no_worker")
+            return
         if response.status == 503:  # one of the round's own queues is full
-            return self._drop("behind")
+            self._drop("behind")
+            return
         self._metrics.add(SHADOWED, 1, self._labels | {"status": str(response.status)})
         self._outbox.put({**exchange, "shadow": answer_of(self._candidate.record, response)})
 

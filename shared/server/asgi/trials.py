@@ -11,7 +11,7 @@ from ...project.store import Home
 from ...project.trials import Trial, read_trials
 from ...service.recording import Outbox, exchange_of, is_traffic
 from ...terminal import printable, say
-from ..traffic.recorder import Recorder, check_store, what_is_stored
+from ..traffic.recorder import Recorder, require_extra, what_is_stored
 from ..traffic.shares import field_of, place_of
 from .catalog import Catalog, Opener, ServedRound
 from .metrics import Metrics
@@ -82,7 +82,7 @@ class Trials:
                     continue
                 self._replace(trial, candidate)
                 opened += [candidate] * (candidate not in listed.values())
-                say(f"{trial}. {what_is_stored(home, trial.retention)}" if trial.share is None else str(trial))
+                say(f"{trial}. {what_is_stored(trial.retention)}" if trial.share is None else str(trial))
         return opened
 
     async def load(self, candidate: ServedRound) -> None:
@@ -106,7 +106,7 @@ class Trials:
         if Record.load(archive).digest != trial.digest:
             raise ServerError("it has been built anew since the trial began; promote it again")
         if trial.share is None:
-            check_store(home)
+            require_extra()
             self._catalog.unlisted.add(candidate := open_round(archive, is_shadow=True))
         else:
             self._catalog.add(candidate := listed.get(trial.candidate) or open_round(archive))

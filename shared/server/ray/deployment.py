@@ -85,7 +85,16 @@ class RayServe(Frontend):
 class _Deployment(ServedRound):
     """It has an application to itself, so that adding or removing a round touches no other."""
 
-    def __init__(self, archive: Path, capacity: int, overrides: Overrides, metrics: Metrics, cluster: _Cluster, *, is_shadow: bool) -> None:
+    def __init__(
+        self,
+        archive: Path,
+        capacity: int,
+        overrides: Overrides,
+        metrics: Metrics,
+        cluster: _Cluster,
+        *,
+        is_shadow: bool,
+    ) -> None:
         super().__init__(archive, capacity, overrides, is_shadow=is_shadow)
         self._metrics, self._cluster = metrics, cluster
         self._round = f"{cluster.prefix}-{self.task}-{self.version}"
@@ -168,7 +177,14 @@ class _Deployment(ServedRound):
             pieces = [ray.put(piece) for piece in iter(partial(file.read, _PIECE_BYTES), b"")]
         device = "cuda" if scale.gpus else "cpu"
         config = ReplicaConfig(
-            self.archive.name, pieces, ray.put(self._key()), device, variables, self.changes, private=bool(scratch), is_shadow=self.is_shadow
+            self.archive.name,
+            pieces,
+            ray.put(self._key()),
+            device,
+            variables,
+            self.changes,
+            private=bool(scratch),
+            is_shadow=self.is_shadow,
         )
         deployment = serve.deployment(
             Replica,

@@ -26,8 +26,8 @@ from ...project.store import StoredRound
 from ...terminal import working
 from ..launch import Launch, first_exception, probe_all
 from ..traffic.recorder import Recorder
-from .limits import remark_on_limits
 from .java import java_home
+from .limits import remark_on_limits
 from .rounds import model_url
 from .worker_ports import with_worker_ports
 
@@ -76,7 +76,9 @@ class TorchServe:
         self._process.wait()
         raise ServerError(f"TorchServe stopped by itself; see {self._launch.log}")
 
-    def _start(self, scratch: Path, properties: dict[str, str], rounds: Sequence[StoredRound], variables: dict[str, str]) -> None:
+    def _start(
+        self, scratch: Path, properties: dict[str, str], rounds: Sequence[StoredRound], variables: dict[str, str]
+    ) -> None:
         models = [model_url(each, self._launch.home.archives, self._launch.overrides, str(scratch)) for each in rounds]
         write_properties(scratch / "config.properties", properties, models)
         command = [sys.executable, "-m", "ts.model_server", "--start", "--foreground", "--ncs"]

@@ -70,8 +70,9 @@ def run(arguments: Namespace) -> None:
     home = Store.at(arguments.store) if arguments.store else Project.find()
     overrides = read_overrides(arguments.workers, arguments.threads, arguments.limit)
     remark_on_strays(overrides, home.rounds())
+    recording = _recording(arguments, home)
     launch = Launch.plan(home, arguments.port, overrides, auth=not arguments.no_auth)
-    launch = replace(launch, recording=_recording(arguments, home), examples=arguments.examples)
+    launch = replace(launch, recording=recording, examples=arguments.examples)
     server = open_backend(arguments.backend, launch, arguments.ray_address)
     if launch.auth:
         remark_on_tokens(arguments.backend)

@@ -14,6 +14,8 @@ import pytest
 
 from shared import verify
 from shared.build.rounds import build, build_selection
+from shared.examples import open_store
+from shared.examples.records import Filter
 from shared.keys import Key, read_keys, write_keys
 from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import SECRET, add_round
@@ -41,13 +43,28 @@ def files_holding(folder, *needles):
     return [path for path, content in contents.items() if any(each.encode() in content for each in needles)]
 
 
+def check_a_shadow(server, site, expected):
+    """Returns its process."""
+    manage(server, "POST", "stand-in?url=sentiment-r2.mar&shadow=true")
+    manage(server, "PUT", "trials/sentiment?version=r2")
+    family = psutil.Process(server.process.pid).children(recursive=True)
+    (replica,) = (each for each in family if os.sched_getscheduler(each.pid) == os.SCHED_IDLE)
+    reply = server.ask("/predictions/sentiment", BODY)
+    with open_store(site) as store:
+        (pair,) = eventually(lambda: list(store.shadow_pairs("sentiment", 1, 2)))
+    assert (pair.reply, pair.other_reply["prob"]) == (reply, pytest.approx(expected, abs=1e-5))
+    assert reading(server, "roundserve_shadow_scores_total", round="r2")
+    assert not reading(server, "roundserve_scores_total", round="r2")
+    return replica
+
+
 def test_a_private_cluster_keeps_to_itself(site, checkpoint, secrets_file, tmp_path):
     build(add_round(site, "sentiment/r2", checkpoint(seed=1)))
     content = site.round("sentiment/r2").archive.read_bytes()
     middle = len(content) // 2
     write_keys(keys := tmp_path / "secrets.json", read_keys(secrets_file))
     (scratch := tmp_path / "scratch").mkdir()
-    with serving(site, *RAY, ROUNDSERVE_SECRETS_FILE=str(keys), TMPDIR=str(scratch)) as server:
+    with serving(site, *RAY, "--record", ROUNDSERVE_SECRETS_FILE=str(keys), TMPDIR=str(scratch)) as server:
         family = psutil.Process(server.process.pid).children(recursive=True)
         hosts = {each.laddr.ip for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN}
 
@@ -63,7 +80,11 @@ def test_a_private_cluster_keeps_to_itself(site, checkpoint, secrets_file, tmp_p
         (site.archives / "damaged.mar").write_bytes(content[:middle] + b"\1" * 200 + content[middle + 200 :])
         message = manage(server, "POST", "models?url=damaged.mar", 500)["message"]
         assert "is damaged" in message and "Traceback" not in message
+        shadow = check_a_shadow(server, site, Reference(checkpoint(seed=1)).prob(TEXT))
         manage(server, "POST", "models?url=sentiment-r2.mar&initial_workers=1&synchronous=true")
+        manage(server, "PUT", "trials/sentiment?version=r2&share=0.5")
+        assert {server.ask("/predictions/sentiment", BODY | {"uid": uid})["round_id"] for uid in range(12)} == {1, 2}
+        eventually(lambda: not shadow.is_running())
         manage(server, "PUT", "models/sentiment/r2/set-default")
         manage(server, "DELETE", "models/sentiment/r1")
         assert server.ask("/predictions/sentiment", BODY)["round_id"] == 2
@@ -71,6 +92,9 @@ def test_a_private_cluster_keeps_to_itself(site, checkpoint, secrets_file, tmp_p
     assert server.process.returncode == 0
     eventually(lambda: not any(each.is_running() for each in family))
     assert not list(scratch.glob("rs-*"))
+    with open_store(site) as store:  # the last was still queued when the server was stopped
+        last = store.page(Filter(sources=["traffic"]))[0]
+    assert (last.round, last.request) == (2, BODY)
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
     assert attempts_to_leave() == 0
     assert not files_holding("/dev/shm/ray", SECRET, rotated.secret, server.address.token, BODY["hypothesis"])

@@ -27,8 +27,8 @@ def disagree(first: Answer, second: Answer) -> bool:
     if first.passed is not None and second.passed is not None:
         if first.passed != second.passed:
             return True
-        if first.kind == "number" or not first.passed:  # the best of labels that all fell short decides nothing
-            return first.kind == "label" and _sums_to_one(first) and first.shown.casefold() != second.shown.casefold()
+        if first.kind == "number" or not math.isclose(sum(first.scores.values()), 1, abs_tol=1e-4):
+            return False  # each label is decided by itself, so it does not matter which is best
     if first.kind in _MOST_CHANGE:
         return drift(first, second) > _MOST_CHANGE[first.kind]
     if first.kind == "spans":
@@ -36,10 +36,6 @@ def disagree(first: Answer, second: Answer) -> bool:
     if first.kind == "label":
         return first.shown.casefold() != second.shown.casefold()
     return first.shown != second.shown
-
-
-def _sums_to_one(answer: Answer) -> bool:
-    return math.isclose(sum(answer.scores.values()), 1, abs_tol=1e-4)
 
 
 def drift(first: Answer, second: Answer) -> float:

@@ -79,12 +79,13 @@ def check_recording(server, home, expected):
     assert len(stored(home, "traffic")) == len(rows)
 
 
-class TestOnFastApi:
-    @pytest.fixture(scope="class")
-    def server(self, site):
-        with serving(site, "s", "--backend", "fastapi", "--record", "--retention", "2h") as server:
-            yield server
+@pytest.fixture(scope="class")
+def server(site):
+    with serving(site, "s", "--backend", "fastapi", "--record", "--retention", "2h") as server:
+        yield server
 
+
+class TestOnFastApi:
     def test_traffic_is_recorded_and_a_locked_database_only_drops(self, server, site, expected):
         check_recording(server, site, expected)
 
@@ -104,7 +105,9 @@ class TestOnFastApi:
         folder = site.round("s/r2").directory
         rows = ({"text": text, "label": int(np.argmin(prob))} for text, prob in expected[2].items())
         (folder / "wrong.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        (folder / "gates.json").write_text(json.dumps({"format": 1, "gates": [{"file": "wrong.jsonl"}]}))
+        (folder / "gates.json").write_text(
+            json.dumps({"format": 1, "gates": [{"file": "wrong.jsonl", "min_score": 0.5}]})
+        )
         try:
             assert "fails its gates" in run(site, "promote", "s/r2", "--share", "50%", status=3)
         finally:
@@ -169,7 +172,8 @@ class TestOnFastApi:
         assert diverted(server) == share_of(0.2) != set()
         remote = ("--url", server.address.url, "--management-url", server.address.management_url)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("ROUNDSERVE_TOKEN", server.address.management_token)
+            patch.setenv("ROUNDSERVE_TOKEN", server.address.token)
+            patch.setenv("ROUNDSERVE_MANAGEMENT_TOKEN", server.address.management_token)
             assert "and from the next start" in run(site, "promote", "s/r2", "--share", "0.6", *remote)
             assert listed(run, site, *remote) == listed(run, site) == [(True, None), (False, "60%")]
         assert diverted(server) == share_of(0.6) > share_of(0.2)

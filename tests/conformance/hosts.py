@@ -82,15 +82,15 @@ class Host:
 
 class HttpServer(Host):
     def __init__(self, server, cannot):
-        self._server, self.cannot = server, cannot
+        self.server, self.cannot = server, cannot
 
     @contextmanager
     def site(self):
-        yield Site(self._server.address.url, self._server.address.token)
+        yield Site(self.server.address.url, self.server.address.token)
 
     def send(self, path, body, content_type=JSON, method="POST"):
         headers = {"Content-Type": content_type} if content_type else {}
-        status, received, content = self._server.send(path, body, method, headers)
+        status, received, content = self.server.send(path, body, method, headers)
         return Answer(status, json.loads(content), received["Content-Type"])
 
 

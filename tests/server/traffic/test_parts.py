@@ -77,12 +77,12 @@ def test_an_archive_that_cannot_record_on_torchserve_is_named(record, capsys):
 
 def test_each_label_that_passes_is_counted(project, models, expected):
     counts = Counter()
-    round = add_round(project, "s/r1", models[1], thresholds={"positive": 0.45})
+    round = add_round(project, "s/r1", models[1], thresholds={"positive": 0.49})
     service = open_round(
         round, sink=lambda metric, value, labels: counts.update({(metric.name, labels.get("label")): value})
     )
     ask(service, {"inputs": list(expected[1])})
-    passing = sum(prob[1] >= 0.45 for prob in expected[1].values())
+    passing = sum(prob[1] >= 0.49 for prob in expected[1].values())
     assert counts["roundserve_passed_labels_total", "positive"] == passing > 0
     assert counts["roundserve_scores_total", None] == len(expected[1]) > passing
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.server
 
 # One server stands in for each page's own. The tests of each host, and of the playground, start those.
 NOT_RUN_HERE = ("roundserve serve", "roundserve playground")
-RUN_ELSEWHERE = ("README.md", "guide.md", "examples.md", "training.md")
+RUN_ELSEWHERE = ("README.md", "guide.md", "examples.md", "training.md", "traffic.md")
 
 
 def commands(page):

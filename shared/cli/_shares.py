@@ -12,6 +12,12 @@ def share_in(text: str) -> float:
     return math.nan if number is None else round(number / (100 if text.endswith("%") else 1), 12)
 
 
+def share_as_limit(text: str) -> float:
+    if not 0 <= (share := share_in(text)) < 1:  # "1" is meant as one point far more often than as everything
+        raise ArgumentTypeError(f"{text!r} is not a share; write one point as 0.01 or 1%")
+    return share
+
+
 def share_of_traffic(text: str) -> float:
     share = share_in(text)
     if not (0 < share < 1 or (share == 1 and text.endswith("%"))):  # "1" may as well be meant as 1%

@@ -74,6 +74,8 @@ class Prediction:
     """None where the reply does not say."""
     passed: Sequence[bool] = ()
     """For a classifier, whether each label reached its threshold."""
+    gist: Sequence[str] | None = None
+    """The answer without the text's own spelling and offsets, if it has those. `probe` compares this."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from ...project.secrets import ensure_key
 from ...project.store import Home, Store
 from ...terminal import printable
 from .checks import Checks
+from .probes import probe_checks
 from .results import GateResult, Results
 from .settings import Gate, read_gates
 from .suite import Suite
@@ -75,7 +76,8 @@ class Keeper:
     ) -> GateResult:
         gate = suite.gate
         with self._naming(gate):
-            checks = list(Checks(suite, suite.cases(service, baseline), baseline.record.name if baseline else None))
+            cases = suite.cases(service, baseline) if gate.needs_labels else ()
+            checks = [*Checks(suite, cases, baseline.record.name if baseline else None), *probe_checks(suite, service)]
         notes, table = [*suite.notes(), *([note] if note and gate.limits_falls else [])], suite.table
         return GateResult(gate.file, sha256_of(table.path), table.size, table.reader.counts_in, checks, notes)
 

@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from ... import schema
-from ...errors import ConfigError
+from ...errors import ConfigError, DataError
 from ...files import read_json_object
 from ...project.project import GATES_FILE, RoundFolder
 from ...schema import bounded, one_of
 from ...tables.table import READERS
 from ..compare.floors import Floor
+from ..probe.rewrites import rewrites_named
 
 GATES_FORMAT = 1
 _FLOORS = ("min_score", "min_kind_score", "kinds", "min_precision", "min_recall")
 _FALLS = ("max_regression", "max_kind_regression")
+_CHANGED = "max_changed"
 _OF_KINDS = ("min_kind_score", "kinds", "max_kind_regression")
 
 
@@ -35,6 +37,9 @@ class Gate:
     min_recall: dict[str, float] = field(default_factory=dict)
     max_regression: float | None = bounded(None, least=0)
     max_kind_regression: float | None = bounded(None, least=0)
+    max_changed: float | None = bounded(None, least=0)
+    """The share of answers that any one of `probe`'s rewrites may change."""
+    rewrites: list[str] | None = None
 
     # As the flags of `score` that have these names.
     text_column: str | None = None
@@ -51,6 +56,10 @@ class Gate:
     def floors(self) -> list[Floor]:
         precisions = [Floor("precision", *each) for each in self.min_precision.items()]
         return precisions + [Floor("recall", *each) for each in self.min_recall.items()]
+
+    @property
+    def needs_labels(self) -> bool:
+        return any(getattr(self, key) not in (None, {}) for key in (*_FLOORS, *_FALLS))
 
     @property
     def limits_falls(self) -> bool:
@@ -93,14 +102,20 @@ def read_gates(round: RoundFolder) -> list[Gate]:
 
 
 def _check(gate: Gate, name: str) -> None:
-    limits = {key: value for key in (*_FLOORS, *_FALLS) if (value := getattr(gate, key)) not in (None, {})}
-    if not limits.keys() & _FLOORS:
+    limits = {key: value for key in (*_FLOORS, *_FALLS, _CHANGED) if (value := getattr(gate, key)) not in (None, {})}
+    if gate.rewrites is not None and gate.max_changed is None:
+        raise ConfigError(f"'{name}.rewrites' needs {_CHANGED!r}, the share of answers that each may change")
+    try:
+        rewrites_named(gate.rewrites)
+    except DataError as error:
+        raise ConfigError(f"'{name}.rewrites': {error}") from None
+    if not limits.keys() & {*_FLOORS, _CHANGED}:
         cause = "limits only falls, which leaves nothing to judge in a first round or a rollback"
         raise ConfigError(f"{name} {cause if limits else 'sets no limit'}; give it one of {', '.join(_FLOORS)}")
     for key, value in limits.items():
         if key in _OF_KINDS and not gate.kind_column:
             raise ConfigError(f"'{name}.{key}' needs 'kind_column', the column that has each row's kind")
-        if key in _FALLS and value >= 1:  # 1 is meant as one point far more often than as everything
+        if key in (*_FALLS, _CHANGED) and value >= 1:  # 1 is meant as one point far more often than as everything
             raise ConfigError(f"'{name}.{key}' must be under 1, not {value:g}; write one point as 0.01")
         for part, floor in value.items() if isinstance(value, dict) else ():
             if not 0 <= floor <= 1:

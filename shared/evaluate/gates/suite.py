@@ -52,12 +52,12 @@ class Suite:
         self.gate, self._is_compared = gate, baseline is not None and gate.limits_falls
         if gate.request_fields.keys() - mode_named(record.mode).request_fields:
             raise DataError(f"'labels', 'template' and 'multi_label' are for zero_shot, and the mode is {record.mode}")
-        flags = Columns(gate.text_column, gate.context_column, gate.label_column)
+        flags = Columns(gate.text_column, gate.context_column, gate.label_column if gate.needs_labels else "")
         options = {"format": gate.format, "encoding": gate.encoding, "sheet": gate.sheet}
         self.table, columns = open_table(record.mode, path, flags, name=gate.file, **options)
         self.scorer = scorer_for(record, self.table, columns, gate.request_fields)
         self.floors = with_own_labels(gate.floors, self.scorer, record.mode)
-        if not self.scorer.labelled:
+        if gate.needs_labels and not self.scorer.labelled:
             raise DataError(f"no labels were found in {gate.file}; name their column with 'label_column'")
         self._kind_column = named(self.table, gate.kind_column, "'kind_column'") if gate.kind_column else None
         self._spellings: dict[str, str] = {}

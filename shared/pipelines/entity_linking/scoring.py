@@ -59,6 +59,10 @@ class Links(Scorer):
         return Linked(
             {"predicted_spans": reply["spans"], "predicted_triplets": triplets},
             f"{shown}. {_listed('triplet', [in_words(*each[:3]) for each in triplets])}" if triplets else shown,
+            gist=[
+                *(title for *_, title in links),
+                *(f"{one[2]} {name} {other[2]}" for one, name, other, _ in triplets),
+            ],
             titles=set(links),
             ids={(start, end, str(ids[title])) for start, end, title in links if ids.get(title)},
             triplets=_triplets_in(triplets),

@@ -58,7 +58,7 @@ class Spans(Scorer):
         entities = [each | {"score": round(each["score"], 6)} for each in reply["entities"]]
         shown = "; ".join(f"{each['text']} ({each['label']})" for each in entities) or "(none)"
         spans = {(each["start"], each["end"], self._kind(each["label"])) for each in entities}
-        return Found({"predicted_entities": entities}, shown, spans=spans)
+        return Found({"predicted_entities": entities}, shown, gist=[each["label"] for each in entities], spans=spans)
 
     def _kind(self, name: str) -> str:
         return self._by_name.get(folded(name), _OTHER)

@@ -53,7 +53,7 @@ def _with_invisible(word: str, random: Random) -> str:
 def _with_typo(word: str, random: Random) -> str:
     """A letter is left out, doubled, or swapped with the next. The word's first and last stay."""
     at = random.randrange(1, len(word) - 2)
-    one, other = word[at : at + 2]
+    one, other = word[at], word[at + 1]
     return word[:at] + random.choice([other, one + one + other, other + one]) + word[at + 2 :]
 
 

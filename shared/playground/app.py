@@ -1,34 +1,37 @@
-"""The playground's routes. Tokens and secrets stay on this side of them, so they guard themselves."""
+"""The playground's routes. The model's token and the secrets stay on this side of them."""
 
 import json
 import re
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
-from ipaddress import ip_address
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, RedirectResponse
 
 from ..archive.protocol import CONTENT_TYPE
-from ..client import Refused
-from ..errors import BadRequest, Forbidden, NotFound, RequestError, RoundserveError, TooLarge
-from ..fields import quoted
+from ..errors import NotFound, RoundserveError, TooLarge
+from ..fields import check_fields, quoted
 from ..project.address import Address
 from ..project.project import PACKAGE
 from ..project.store import Home, Round
 from ..web.app import read_body
+from .access import Access, local_person
+from .attempts import Attempts
+from .calls import Call, as_error, parsed
 from .insights import ask_insight
-from .rounds import check_signature, describe
+from .reviews import Reviews
+from .rounds import Served
+
+if TYPE_CHECKING:
+    from ..examples.store import ExampleStore
 
 FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 FILES |= {f"{path.parent.name}.js": path for path in PACKAGE.glob("pipelines/*/view.js")}
 MOST_BODY_BYTES = 2 * 2**20
-_FROM_A_GATEWAY = frozenset({"forwarded", "x-forwarded-for", "x-real-ip"})
 _FORWARDED = re.compile(r"(predictions|explanations)/([^/]+/r[0-9]+)")
 _HEADERS = {
     "Content-Security-Policy": (
@@ -42,72 +45,86 @@ _HEADERS = {
 }
 
 
+@dataclass(frozen=True)
+class NoStore:
+    """Attempts stay in the browser's tab."""
+
+    advice: str = "The page of `roundserve playground` keeps them."
+
+
 class Playground:
-    def __init__(self, address: Address, home: Home, rounds: Callable[[], list[Round]], path: str = "/") -> None:
+    def __init__(
+        self,
+        address: Address,
+        home: Home,
+        rounds: Callable[[], list[Round]],
+        path: str = "/",
+        *,
+        store: "ExampleStore | NoStore | None" = None,
+        access: Access | None = None,
+    ) -> None:
         """`rounds` gives those that are served now. `path` ends in a slash, and may be a secret."""
-        self._address, self._home, self._rounds, self._path = address, home, rounds, path
-        self._listed: dict[str, Round] = {}
+        self._served, self._path, self._access = Served(address, home, rounds), path, access or Access()
+        self._store = store or NoStore()
+        self._stored: dict[tuple[str, str], Callable[[Call], Any]] = {}
+        if not isinstance(self._store, NoStore):
+            attempts, reviews = Attempts(self._store, self._served), Reviews(self._store, self._served)
+            self._stored = {
+                ("POST", "attempts"): attempts.run,
+                ("GET", "attempts"): attempts.page,
+                ("GET", "attempt"): attempts.one,
+                ("PATCH", "attempt"): attempts.relabel,
+                ("DELETE", "attempt"): attempts.delete,
+                ("GET", "reviews"): reviews.next,
+                ("POST", "reviews"): reviews.give,
+                ("GET", "summary"): reviews.summary,
+            }
 
     def add_to(self, app: FastAPI, under: str = "/") -> None:
-        app.add_route(under + "{rest:path}", self._respond, ["GET", "POST"])
+        app.add_route(under + "{rest:path}", self._respond, ["GET", "POST", *{method for method, _ in self._stored}])
 
     async def _respond(self, request: Request) -> Response:
-        path = request.scope["path"]
+        path, prefix, headers = request.scope["path"], self._access.prefix, _HEADERS
         try:
-            _admit(request)
+            self._access.admit(request)
             if not secrets.compare_digest(f"{path}/"[: len(self._path)].encode(), self._path.encode()):
                 raise NotFound("the playground is at the URL that `roundserve serve` printed")
-            if len(path) < len(self._path):
-                return RedirectResponse(self._path)
+            name = path.removeprefix(self._path)
+            is_call = "authorization" in request.headers  # a prefix may have the name of a route
+            if len(path) < len(self._path) or (f"{name}/" == prefix and not is_call):
+                return RedirectResponse(self._path + prefix)
+            name = (name if _FORWARDED.fullmatch(name) else name.removeprefix(prefix)) or "index.html"
+            if request.method in ("GET", "HEAD") and name in FILES:
+                return FileResponse(FILES[name], headers=_HEADERS)
+            person = self._access.person(request)
             if int(request.headers.get("content-length", 0)) > MOST_BODY_BYTES:
                 raise TooLarge(f"the playground takes at most {MOST_BODY_BYTES:,} bytes; shorten the text")
-            name, body = path.removeprefix(self._path) or "index.html", await read_body(request, MOST_BODY_BYTES)
-            if request.method != "POST" and name in FILES:
-                return FileResponse(FILES[name], headers=_HEADERS)
-            status, value = 200, await run_in_threadpool(self._call, request.method, name, body)
+            call = (person, request.method, name, request.query_params, await read_body(request, MOST_BODY_BYTES))
+            status, value = 200, await run_in_threadpool(self._call, *call)
         except RoundserveError as error:
-            status = error.status if isinstance(error, Refused | RequestError) else 502
-            value = {"code": status, "type": type(error).__name__, "message": str(error)}
-        return Response(json.dumps(value), status, _HEADERS, CONTENT_TYPE)
+            value = as_error(error)
+            status = value["code"]
+            headers = _HEADERS | ({"WWW-Authenticate": "Bearer"} if status == 401 else {})
+        return Response(json.dumps(value), status, headers, CONTENT_TYPE)
 
-    def _call(self, method: str, path: str, body: bytes) -> Any:
-        if method == "GET" and path == "rounds":
-            return [describe(self._home, each) for each in self._list().values()]
+    def _call(self, person: str | None, method: str, path: str, query: Mapping[str, str], body: bytes) -> Any:
+        if (method, path) == ("GET", "rounds"):
+            return [self._served.describe(each) for each in self._served.refresh()]
+        if (method, path) == ("GET", "session"):
+            return self._session(person)
+        if respond := self._stored.get((method, path)):
+            fields = parsed(body) if body else query
+            check_fields(fields, ())
+            return respond(Call(person or local_person(), fields))
         if not (method == "POST" and (route := _FORWARDED.fullmatch(path))):
             raise NotFound(f"the playground has no route {method} {quoted(path)}")
-        try:
-            request = json.loads(body)
-        except (ValueError, RecursionError):
-            raise BadRequest("the body is not valid JSON") from None
-        round = self._listed.get(route[2]) or self._list().get(route[2])
-        if round is None:
-            raise NotFound(f"{quoted(route[2])} is not served; reload the page to see the rounds that are")
+        request, round = parsed(body), self._served.named(route[2])
         if route[1] == "explanations":
-            return {"reply": ask_insight(self._address, round.name, request), "signature": None}
-        reply = self._address.ask(route[1], round.name, request)
-        return {"reply": reply, "signature": check_signature(round, request, reply)}
+            return {"reply": ask_insight(self._served.address, round.name, request), "signature": None}
+        return self._served.predict(round, request)
 
-    def _list(self) -> dict[str, Round]:
-        self._listed = {each.name: each for each in sorted(self._rounds(), key=lambda each: (each.task, each.number))}
-        return self._listed
-
-
-def _admit(request: Request) -> None:
-    """Any page that the user visits can send requests to loopback, under its own name too if it controls its DNS."""
-    headers, host = request.headers, request.headers.get("host", "")
-    # A gateway on this machine connects from loopback too, but names its client in a header.
-    is_local = request.client and ip_address(request.client.host).is_loopback and _FROM_A_GATEWAY.isdisjoint(headers)
-    if not (is_local and _is_loopback(host)):
-        raise Forbidden("the playground answers only at localhost; from another machine, forward its port over SSH")
-    if headers.get("origin", f"http://{host}") != f"http://{host}":
-        raise Forbidden("the playground does not answer pages of other sites")
-    # Another site cannot send this type without asking first, and nothing here says yes.
-    if request.method == "POST" and headers.get("content-type", "").partition(";")[0].strip().lower() != CONTENT_TYPE:
-        raise BadRequest(f"add the header 'Content-Type: {CONTENT_TYPE}'")
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        name = urlsplit(f"//{host}").hostname or ""
-        return "@" not in host and (name == "localhost" or ip_address(name).is_loopback)
-    return False
+    def _session(self, person: str | None) -> dict[str, Any]:
+        if isinstance(self._store, NoStore):
+            advice = f"Attempts last as long as this tab. {self._store.advice}"
+            return {"person": person, "signed_in": bool(person), "store": False, "advice": advice}
+        return {"person": person or local_person(), "signed_in": bool(person), "store": True}

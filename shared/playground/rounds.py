@@ -1,18 +1,48 @@
 """What the page is told about rounds: which are served, what each is like, and whether it signed a reply."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from .. import dynabench, ed25519
 from ..archive.record import Interface, Labelling, Record
 from ..client import message_of
-from ..errors import ArchiveError, ConfigError, ServerError, VerificationError
+from ..errors import ArchiveError, ConfigError, NotFound, ServerError, VerificationError
+from ..fields import quoted
 from ..keys import Keyring, PrivateKey, jwks_of
 from ..pipelines import mode_named
 from ..project.address import Address
 from ..project.store import Home, Round
 from ..schema import keys_of
 from ..verification import verify, verify_dynabench
+
+
+class Served:
+    """The rounds that a server has, as they were when the page last asked."""
+
+    def __init__(self, address: Address, home: Home, find: Callable[[], list[Round]]) -> None:
+        self.address, self._home, self._find = address, home, find
+        self._listed: dict[str, Round] = {}
+
+    def refresh(self) -> list[Round]:
+        self._listed = {each.name: each for each in sorted(self._find(), key=lambda each: (each.task, each.number))}
+        return list(self._listed.values())
+
+    def rounds(self) -> list[Round]:
+        return list(self._listed.values()) or self.refresh()
+
+    def named(self, name: str) -> Round:
+        round = self._listed.get(name) or next((each for each in self.refresh() if each.name == name), None)
+        if round is None:
+            raise NotFound(f"{quoted(name)} is not served; reload the page to see the rounds that are")
+        return round
+
+    def describe(self, round: Round) -> dict[str, Any]:
+        return describe(self._home, round)
+
+    def predict(self, round: Round, request: Any) -> dict[str, Any]:
+        reply = self.address.ask("predictions", round.name, request)
+        return {"reply": reply, "signature": check_signature(round, request, reply)}
 
 
 def served_rounds(home: Home, address: Address) -> list[Round]:
@@ -41,6 +71,7 @@ def describe(home: Home, round: Round) -> dict[str, Any]:
         "current": round == home.current(round.task),
         "mode": config.mode,
         "model": config.model_name,
+        "characters": config.limits.characters,
         # Without an archive there is no telling, and the server is left to choose.
         "methods": labelling.insight_methods if isinstance(labelling, Interface) else [],
         # The writer says which label is meant before any reply has listed them.

@@ -96,20 +96,26 @@ class Gate:
     def __init__(self, own_token: str | None, *, manages: bool = False) -> None:
         """Without a token of its own, the port is open."""
         self._own, self._manages = own_token, manages
-        self._version: object = None
-        self._hashes: set[str] = set()
+        self._known: tuple[object, dict[str, str]] = None, {}
+        """The file's version, and the name of each hash. They change together, for any thread that reads them."""
 
     def admits(self, token: str) -> bool:
         if self._own is None or hmac.compare_digest(token.encode(), self._own.encode()):
             return True
+        return self.name_of(token) is not None
+
+    def name_of(self, token: str) -> str | None:
+        """None for all but the named tokens that open this port."""
         try:
             status = (path := tokens_path()).stat()
         except (OSError, RuntimeError):  # no such file, or no home to look in
-            return False
-        if (version := (status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)) != self._version:
-            self._version, self._hashes = version, set()
+            return None
+        known, names = self._known
+        if (version := (status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)) != known:
             try:
-                self._hashes = {each.sha256 for each in read_tokens(path) if each.manage or not self._manages}
+                names = {each.sha256: each.name for each in read_tokens(path) if each.manage or not self._manages}
             except ConfigError as error:
+                names = {}
                 logging.getLogger("roundserve").error("Every named token is refused: %s", error)
-        return _hash(token) in self._hashes
+            self._known = version, names
+        return names.get(_hash(token))

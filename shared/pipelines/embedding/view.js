@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { note } from "./states.js";
+import { clipped, lines } from "./text.js";
 
 const MOST_SENTENCES = 8;
 
@@ -25,7 +26,7 @@ export default {
 };
 
 function request(values) {
-  const sentences = values.sentences.split("\n").filter((line) => line.trim());
+  const sentences = lines(values.sentences);
   if (sentences.length < 2 || sentences.length > MOST_SENTENCES) {
     throw new Error(`Write 2 to ${MOST_SENTENCES} sentences, one a line; this has ${sentences.length}.`);
   }
@@ -36,7 +37,8 @@ function view({ request, reply }) {
   const vectors = reply.sentence_embeddings;
   const columns = vectors.map((_, index) => h("th", { scope: "col" }, `${index + 1}`));
   const rows = request.sentences.map((sentence, index) => {
-    const heading = h("th", { scope: "row" }, h("b", {}, `${index + 1}`), h("bdi", {}, sentence));
+    const name = [h("b", {}, `${index + 1}`), h("bdi", {}, clipped(sentence, 300))];
+    const heading = h("th", { scope: "row" }, h("span.clamped", {}, name));
     return h("tr", {}, heading, vectors.map((other) => cell(cosine(vectors[index], other))));
   });
   const table = h("table.grid", {}, h("thead", {}, h("tr", {}, h("td"), columns)), h("tbody", {}, rows));

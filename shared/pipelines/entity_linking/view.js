@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { passage } from "./passage.js";
+import { clipped } from "./text.js";
 
 const NO_ENTITY = "--NME--";
 
@@ -37,7 +38,7 @@ function view({ request, reply }) {
 function relations(triplets) {
   if (!triplets.length) return h("p.hint", {}, "The model found none of this round's relations between these names.");
   const rows = triplets.map(([subject, relation, object, confidence]) => [
-    h("dt", {}, `${subject[3]} → ${relation} → ${object[3]}`),
+    h("dt", {}, `${clipped(subject[3])} → ${relation} → ${clipped(object[3])}`),
     h("dd", {}, `${Math.round(100 * confidence)}%`),
   ]);
   return h("dl.entities.triplets", { ariaLabel: "Relations" }, rows);

@@ -3,6 +3,7 @@
 import { h, press } from "./dom.js";
 import { Explanation } from "./explanation.js";
 import { note } from "./states.js";
+import { clipped, lines } from "./text.js";
 
 export default {
   challenge: "Put documents in order for a query",
@@ -11,7 +12,7 @@ export default {
     { name: "documents", title: "Documents, one a line", rows: 4 },
   ],
   empty: "The documents will appear here, best first, with the words behind each score.",
-  request: ({ query, documents }) => ({ query, documents: documents.split("\n").filter((line) => line.trim()) }),
+  request: ({ query, documents }) => ({ query, documents: lines(documents) }),
   examples: () => [
     {
       query: "How long should an egg boil?",
@@ -41,7 +42,7 @@ function view(attempt) {
     h(
       rank ? "button.bar" : "button.bar.decided",
       { type: "button", onclick: () => explain(rank), "--share": (score - least) / (most - least) },
-      h("span.name.clamped", { dir: "auto" }, request.documents[index]),
+      h("span.name.clamped", { dir: "auto" }, clipped(request.documents[index], 300)),
       h("span.figure", {}, score.toFixed(3)),
     ),
   );

@@ -65,11 +65,13 @@ function view(attempt) {
     return h(
       decided.includes(label) ? "button.bar.decided" : "button.bar",
       { type: "button", onclick: () => explain(index), "--share": Math.max(score, 0) / full },
-      h("span.name", {}, label),
+      h("span.name.clamped", {}, label),
       h("span.figure", {}, isRaw ? score.toFixed(3) : `${(score * 100).toFixed(1)}%`),
     );
   });
-  explain(reply.labels.indexOf(reply.label));
+  const start = () => explain(reply.labels.indexOf(reply.label));
+  if (attempt.isRecalled) explanation.offer(start);
+  else start();
   const group = h("div.bars", { role: "group", ariaLabel: "Labels" }, bars);
   const hint = bars.length > 1 && h("p.hint", {}, "Pick a label to explain it.");
   return [

@@ -3,6 +3,7 @@
 import { fill, h, press } from "./dom.js";
 import { Explanation } from "./explanation.js";
 import { passage } from "./passage.js";
+import { clipped } from "./text.js";
 
 export default {
   challenge: "Tag the names in a text",
@@ -26,9 +27,10 @@ function view(attempt) {
     explanation.show(`${label} on ${text}`, { target: start });
     fill(panel, explanation.element);
   };
-  const buttons = reply.entities.map(({ text, score }, index) =>
-    h("button", { type: "button", onclick: () => explain(index) }, h("bdi", {}, text), ` ${(score * 100).toFixed(1)}%`),
-  );
+  const buttons = reply.entities.map(({ text, score }, index) => {
+    const name = [h("bdi", {}, clipped(text)), ` ${(score * 100).toFixed(1)}%`];
+    return h("button", { type: "button", onclick: () => explain(index) }, name);
+  });
   return [
     passage(request.text, reply.entities, mark),
     h("p.hint", {}, buttons.length ? "Pick an entity to explain its label." : "The model found nothing in this text."),

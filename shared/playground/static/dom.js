@@ -25,3 +25,11 @@ export function fill(element, ...children) {
 export function press(buttons, chosen) {
   buttons.forEach((button, index) => (button.ariaPressed = index === chosen));
 }
+
+/** Scrolls only if the element's beginning is out of sight, as under a form on a phone. */
+export function reveal(element) {
+  const { top, height } = element.getBoundingClientRect();
+  const seen = visualViewport.offsetTop + visualViewport.height;
+  if (top >= 0 && top + Math.min(height, 240) <= seen) return;
+  element.scrollIntoView({ block: top < 0 || height > visualViewport.height ? "start" : "end" });
+}

@@ -3,6 +3,7 @@
 import { ask } from "./api.js";
 import { fill, h, press } from "./dom.js";
 import { heatMap } from "./heat.js";
+import { passage } from "./passage.js";
 import { failure, waiting } from "./states.js";
 
 const METHODS = { integrated_gradients: "Integrated gradients", occlusion: "Occlusion" };
@@ -18,12 +19,22 @@ export class Explanation {
   #method;
   #mark;
   #shown;
+  #start;
 
   constructor(attempt) {
     this.#attempt = attempt;
     const methods = attempt.round.methods.filter((method) => Object.hasOwn(METHODS, method));
     this.#method = methods.includes(preferred) ? preferred : methods[0];
     if (methods.length > 1) this.element.prepend(this.#choiceOf(methods));
+  }
+
+  /** Shows the texts unshaded, with a button that calls `start`. */
+  offer(start) {
+    const { texts, round } = this.#attempt;
+    this.#start = start;
+    const button = round.isServed !== false && h("button", { type: "button", onclick: start }, "Show the words behind it");
+    const plain = texts.map(({ title, text }) => [texts.length > 1 && h("p.caption", {}, title), passage(text, [])]);
+    fill(this.#map, plain, h("div.switch", {}, button));
   }
 
   /** `options` join the attempt's request, and `spans` names the insight's field to draw over `texts`. */
@@ -53,7 +64,8 @@ export class Explanation {
     const pick = (index) => {
       preferred = this.#method = methods[index];
       this.#mark(this.#method);
-      this.show(...this.#shown);
+      if (this.#shown) this.show(...this.#shown);
+      else this.#start();
     };
     const buttons = methods.map((name, at) => h("button", { type: "button", onclick: () => pick(at) }, METHODS[name]));
     this.#mark = (method) => press(buttons, methods.indexOf(method));

@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { passage } from "./passage.js";
 import { note } from "./states.js";
+import { clipped } from "./text.js";
 
 const LISTED_WORDS = 4;
 const ROUGH = "The attribution did not converge, so take these colours as a rough guide.";
@@ -24,7 +25,7 @@ export function heatMap(texts, spans, insight, subject) {
     h(
       "div.legend",
       {},
-      h("span.scale", {}, "against", h("i.ramp"), h("span", {}, "for ", h("b", {}, subject))),
+      h("span.scale", {}, "against", h("i.ramp"), h("span", {}, "for ", h("b", {}, clipped(subject)))),
       h("span.effort", {}, effort(insight)),
     ),
     strongestWords(spans, shade),
@@ -40,7 +41,7 @@ function effort({ method, steps, delta }) {
 /** The figures, for those who have no pointer to hover with. */
 function strongestWords(spans, shade) {
   const ranked = spans.toSorted((a, b) => Math.abs(b.importance) - Math.abs(a.importance)).slice(0, LISTED_WORDS);
-  const items = ranked.map((span) => h("li", {}, h("bdi", {}, shade(span.text, span)), ` ${signed(span.importance)}`));
+  const items = ranked.map((span) => h("li", {}, h("bdi", {}, shade(clipped(span.text), span)), ` ${signed(span.importance)}`));
   return h("ul.strongest", { ariaLabel: "Strongest words" }, items);
 }
 

@@ -1,106 +1,65 @@
-// Ties the page together: which task and rounds are picked, and what Run does.
+// Starts the page, and shows the task and the view that its address names: #sentiment, or #sentiment/review.
 
-import { listRounds } from "./api.js";
+import { get } from "./api.js";
+import { setUpBench, showBench } from "./bench.js";
 import { byId, fill, h } from "./dom.js";
-import { questionOf, readDraft, showForm } from "./form.js";
-import { record, showHistory } from "./history.js";
-import { MODES, withViews } from "./modes.js";
-import { resultCard } from "./result.js";
-import { empty, failure, waiting } from "./states.js";
+import inStore from "./in-store.js";
+import inTab from "./in-tab.js";
+import { showReview } from "./review.js";
+import { loadRounds } from "./rounds.js";
+import { onPersonChange, showPerson } from "./session.js";
+import { failure, waiting } from "./states.js";
+import { showSummary } from "./summary.js";
 
-const drafts = new Map();
-const examplesShown = new Map();
-let rounds = [];
-let picked;
-let running = new AbortController();
+const VIEWS = {
+  write: { title: "Write", show: showBench },
+  review: { title: "Review", show: showReview },
+  summary: { title: "Summary", show: showSummary },
+};
 
-const named = (name) => rounds.find((round) => round.name === name);
-const option = (round) => new Option(round.version + (round.current ? " (current)" : ""), round.name);
+let tasks, views;
 
 async function start() {
+  byId("door").hidden = true;
   fill(byId("notice"), waiting("Finding the rounds that are served…"));
+  let session;
   try {
-    rounds = await withViews(await listRounds());
-    if (!rounds.length) throw new Error("No round is served. Start some with “roundserve serve”.");
+    session = await get("session");
+    tasks = await loadRounds();
   } catch (error) {
-    fill(byId("notice"), failure(error, start));
-    return;
+    return fill(byId("notice"), error.status !== 401 && failure(error, start));
   }
-  const tasks = [...new Set(rounds.map(({ task }) => task))];
-  const first = [location.hash.slice(1), "sentiment", tasks[0]].find((task) => tasks.includes(task));
-  const tab = (task) => {
-    const radio = h("input", { type: "radio", name: "task", checked: task === first, onchange: () => pickTask(task) });
-    return h("label", {}, radio, task);
-  };
-  fill(byId("tasks"), tasks.map(tab));
+  views = session.store ? Object.keys(VIEWS) : ["write"];
+  showPerson(session);
+  setUpBench(session.store ? inStore : inTab, session.person);
+  fill(byId("keeping"), session.advice);
+  fill(byId("tasks"), tasks.map((task) => tab("task", task, task)));
+  fill(byId("views"), views.map((view) => tab("view", view, VIEWS[view].title)));
   fill(byId("notice"));
-  byId("bench").hidden = false;
-  pickTask(first);
+  [byId("rooms").hidden, byId("tasks").hidden, byId("views").hidden] = [false, false, !session.store];
+  followAddress();
+  onhashchange = followAddress;
 }
 
-function pickTask(task) {
-  const own = rounds.filter((round) => round.task === task);
-  history.replaceState(null, "", `#${task}`);
-  fill(byId("round"), own.map(option));
-  pickRound(own.find(({ current }) => current) ?? own.at(-1));
-  showHistory(task, reuse);
+const tab = (name, value, title) => h("label", {}, h("input", { type: "radio", name, value, onchange: show }), title);
+
+function followAddress() {
+  const [task, view] = location.hash.slice(1).split("/");
+  const check = (group, known, ...wanted) => {
+    const value = wanted.find((each) => known.includes(each));
+    byId(group).querySelectorAll("input")[known.indexOf(value)].checked = true;
+  };
+  check("tasks", tasks, task, "sentiment", tasks[0]);
+  check("views", views, view, "write");
+  show();
 }
 
-function pickRound(round) {
-  if (picked) drafts.set(picked.task, readDraft());
-  picked = round;
-  const rivals = rounds.filter((other) => other !== round && other.task === round.task && other.mode === round.mode);
-  byId("round").value = round.name;
-  fill(byId("rival"), new Option("none", ""), rivals.map(option));
-  byId("compare").hidden = !rivals.length;
-  showForm(MODES[round.mode], round, drafts.get(round.task) ?? {});
-  showResults(() => empty(MODES[round.mode].empty));
+function show() {
+  const [task, view] = ["tasks", "views"].map((group) => byId(group).querySelector(":checked").value);
+  history.replaceState(null, "", view === "write" ? `#${task}` : `#${task}/${view}`);
+  for (const each of Object.keys(VIEWS)) byId(each).hidden = each !== view;
+  VIEWS[view].show(task);
 }
 
-/** Drops whatever is still on its way, so that no late reply stands under another text. */
-function showResults(make) {
-  running.abort();
-  running = new AbortController();
-  fill(byId("results"), make(running.signal));
-}
-
-function run() {
-  const mode = MODES[picked.mode];
-  const asked = [picked, named(byId("rival").value)].filter(Boolean);
-  try {
-    const question = questionOf(mode, readDraft());
-    showResults((signal) => asked.map((round) => resultCard(mode, round, question, signal, onJudged)));
-  } catch (error) {
-    showResults(() => failure(error));
-  }
-}
-
-function onJudged(attempt) {
-  record(attempt);
-  showHistory(picked.task, reuse);
-  byId("status").textContent = `${attempt.round.name} said ${attempt.said}${attempt.fooled ? ". You fooled it." : "."}`;
-}
-
-function reuse(draft) {
-  showForm(MODES[picked.mode], picked, draft);
-  byId("fields").querySelector("textarea").focus();
-}
-
-byId("round").onchange = ({ target }) => pickRound(named(target.value));
-byId("example").onclick = () => {
-  const [examples, shown] = [MODES[picked.mode].examples(picked.task), examplesShown.get(picked.task) ?? 0];
-  examplesShown.set(picked.task, shown + 1);
-  showForm(MODES[picked.mode], picked, examples[shown % examples.length]);
-  run();
-};
-byId("form").onsubmit = (event) => {
-  event.preventDefault();
-  run();
-};
-byId("form").onkeydown = (event) => {
-  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.repeat) return;
-  event.preventDefault();
-  run();
-};
-
+onPersonChange(start);
 start();

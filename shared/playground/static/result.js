@@ -1,36 +1,49 @@
 // One round's card: it waits, then shows the reply or the failure.
 
-import { ask } from "./api.js";
 import { fill, h } from "./dom.js";
+import { inPageWords } from "./form.js";
 import { failure, note, waiting } from "./states.js";
 
-/** `onJudged(attempt)` is called once the round has answered, if its mode judges replies. */
-export function resultCard(mode, round, question, signal, onJudged) {
-  const badges = h("div.badges");
-  const body = h("div");
-  const title = h("h2", {}, round.name, " ", h("span.muted", {}, round.model));
+export class ResultCard {
+  #badges = h("div.badges");
+  #body = h("div");
+  #shown;
+  #answer;
 
-  async function load() {
-    fill(body, waiting(`Asking ${round.name}…`));
-    try {
-      const { reply, signature } = await ask("predictions", round, question.request, signal);
-      if (reply?.[mode.drawnFrom] === undefined) {
-        const asItIs = h("p.passage", {}, JSON.stringify(reply, null, 2));
-        fill(body, note("This round's handler replies in a shape of its own, shown here as it is."), asItIs);
-        return;
-      }
-      const attempt = { ...question, round, reply, signature, signal };
-      const verdict = mode.judge?.(attempt);
-      fill(body, signature?.verified === false && note(`Not verified: ${signature.detail}.`), mode.view(attempt));
-      fill(badges, verdict && verdictBadge(verdict.fooled), signature && signatureBadge(signature));
-      if (verdict) onJudged({ ...attempt, ...verdict });
-    } catch (error) {
-      fill(body, failure(error, load));
+  /** `shown` is `{ mode, round, request, texts, signal, isRecalled }`. */
+  constructor(shown) {
+    const { name, model } = (this.#shown = shown).round;
+    const title = h("h2", {}, name, " ", h("span.muted", {}, model));
+    this.element = h("article.card.result", {}, h("div.heading", {}, title, this.#badges), this.#body);
+    fill(this.#body, waiting(`Asking ${name}…`));
+  }
+
+  /** `answer` is `{ reply, signature }`, or `{ error }`. */
+  show(answer, retry) {
+    const { mode } = this.#shown;
+    const { reply, signature, error } = answer;
+    if (error) {
+      fill(this.#body, failure({ message: inPageWords(mode, error.message), status: error.code }, retry));
+    } else if (reply?.[mode.drawnFrom] === undefined) {
+      const asItIs = h("p.passage", {}, JSON.stringify(reply, null, 2));
+      fill(this.#body, note("This round's handler replies in a shape of its own, shown here as it is."), asItIs);
+    } else {
+      const doubt = signature?.verified === false && note(`Not verified: ${signature.detail}.`);
+      fill(this.#body, doubt, mode.view({ ...this.#shown, reply }));
+      this.#answer = answer;
     }
   }
 
-  load();
-  return h("article.card.result", {}, h("div.heading", {}, title, badges), body);
+  /** Gives the verdict on what is meant now, and returns it in words. */
+  judge(meant) {
+    if (!this.#answer) return "";
+    const [{ mode, round }, { reply, signature }] = [this.#shown, this.#answer];
+    const verdict = mode.judge?.({ round, reply, meant });
+    const fooled = signature?.verified === false ? null : (verdict?.fooled ?? null); // then the reply proves nothing
+    const detail = verdict?.detail && h("span.caption", {}, verdict.detail);
+    fill(this.#badges, detail, verdictBadge(fooled), signature && signatureBadge(signature));
+    return `${round.name} ${verdict ? `said ${verdict.said}` : "has answered"}${fooled ? ". You fooled it." : "."}`;
+  }
 }
 
 export function verdictBadge(fooled) {

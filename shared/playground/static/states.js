@@ -8,7 +8,8 @@ export const empty = (message) => h("p.empty", {}, message);
 
 export const note = (message) => h("p.note", {}, message);
 
+/** What was refused for its content would be refused again, so it gets no button. */
 export function failure(error, retry) {
-  const button = retry && h("button", { type: "button", onclick: retry }, "Try again");
+  const button = retry && ![413, 422].includes(error.status) && h("button", { type: "button", onclick: retry }, "Try again");
   return h("div.failure", { role: "alert" }, h("p", {}, error.message), button);
 }

@@ -4,7 +4,7 @@ import getpass
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from fastapi import Request
 
@@ -32,7 +32,7 @@ class Access:
     @property
     def prefix(self) -> str:
         """The gateway's path, which it may or may not strip. It has no slash in front, and one at its end."""
-        return f"{self.public_url.path.strip('/')}/".lstrip("/") if self.public_url else ""
+        return unquote(self.public_url.path).lstrip("/") if self.public_url else ""
 
     def admit(self, request: Request) -> None:
         """Any page that a user visits can send requests here, under its own name too if it controls its DNS."""

@@ -96,7 +96,9 @@ class Playground:
             name = (name if _FORWARDED.fullmatch(name) else name.removeprefix(prefix)) or "index.html"
             if request.method in ("GET", "HEAD") and name in FILES:
                 return FileResponse(FILES[name], headers=_HEADERS)
-            person = self._access.person(request)
+            # Where no token is needed, a program may still send the model server's own, as it always could.
+            is_personal = name == "session" or (request.method, name) in self._stored
+            person = self._access.person(request) if is_personal or self._access.needs_tokens else None
             if int(request.headers.get("content-length", 0)) > MOST_BODY_BYTES:
                 raise TooLarge(f"the playground takes at most {MOST_BODY_BYTES:,} bytes; shorten the text")
             call = (person, request.method, name, request.query_params, await read_body(request, MOST_BODY_BYTES))

@@ -9,6 +9,7 @@ from ..errors import Forbidden, InvalidField, RoundserveError
 from ..examples import labels
 from ..examples.errors import StoreError
 from ..examples.records import ATTEMPTS, Example, Exchange, Filter
+from ..fields import quoted
 from ..project.store import Round
 from .calls import Call, as_error
 from .rounds import Served
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     from ..examples.store import ExampleStore
 
 PAGE = 50
+_FIELDS = {
+    "sequence_classification": ("hypothesis",),
+    "nli": ("context", "hypothesis"),
+    labels.QUESTIONS: ("context", "hypothesis", "answer"),
+}
 _SEEN = regex.compile(r"[^\p{White_Space}\p{Default_Ignorable_Code_Point}\p{Cc}\p{Cf}\u2800]")
 """As in ``static/text.js``."""
 
@@ -28,10 +34,9 @@ class Attempts:
     def run(self, call: Call) -> dict[str, Any]:
         """Ask the round, and its rival if one is named. The reply has `attempt` only once that is committed."""
         round = self._served.named(call.text("round"))
-        mode, request = round.config().mode, _request_in(call)
+        mode = round.config().mode
+        request = _request_in(call, mode)
         label = labels.checked(mode, request, call.fields.get("label"))
-        if not (texts := labels.texts_of(mode, request)) or not all(_SEEN.search(t) for t in texts if t is not None):
-            raise InvalidField("an attempt needs a text, for a classifier or for question answering")
         rival = self._rival(call, round)
         with ThreadPoolExecutor(1) as thread:
             compared = thread.submit(self._ask_rival, rival, request) if rival else None
@@ -97,13 +102,17 @@ class Attempts:
             return {"error": as_error(error)}
 
 
-def _request_in(call: Call) -> dict[str, str]:
+def _request_in(call: Call, mode: str) -> dict[str, str]:
     """Any other field could change what the model is asked, where no reviewer sees it."""
-    request = call.fields.get("request")
-    is_plain = isinstance(request, dict) and all(isinstance(each, str) for each in request.values())
-    if not (is_plain and request and {"hypothesis"} <= request.keys() <= {"hypothesis", "context", "answer"}):
-        raise InvalidField('"request" must have the text "hypothesis", and besides it only "context" and "answer"')
-    return dict(request)
+    request, names = call.fields.get("request"), _FIELDS.get(mode)
+    if names is None:
+        raise InvalidField("only classifiers and question answering keep attempts")
+    if not (isinstance(request, dict) and request.keys() <= set(names)):
+        raise InvalidField(f'"request" must be an object with no field but {", ".join(map(quoted, names))}')
+    for name in set(names) - {"answer"}:
+        if not (isinstance(request.get(name), str) and _SEEN.search(request[name])):
+            raise InvalidField(f"{quoted(name)} is empty; send some text")
+    return request
 
 
 def _verified(answer: dict[str, Any]) -> bool | None:

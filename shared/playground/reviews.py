@@ -1,12 +1,11 @@
 """Others' examples, for a reviewer. Nothing that leaves here depends on what the model said of one that is open."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidField
 from ..examples import labels
 from ..examples.errors import Conflict
-from ..examples.records import VERDICTS, Example, Filter
+from ..examples.records import STATUSES, VERDICTS, Example, Filter
 from .attempts import shown_label
 from .calls import Call
 from .rounds import Served
@@ -14,8 +13,7 @@ from .rounds import Served
 if TYPE_CHECKING:
     from ..examples.store import ExampleStore
 
-MOST_COUNTED = 50
-_SUMMARISED = ("round", "total", "failed", "unlabelled", "disputed", "validated", "pending", "judged")
+_SUMMARISED = ("round", "total", *STATUSES, "judged", "validated_fooled", "validated_error_rate")
 """Not `fooled`: among a few examples, that count tells what the model said."""
 
 
@@ -26,17 +24,16 @@ class Reviews:
     def next(self, call: Call) -> dict[str, Any]:
         """The oldest example that waits for this person, and how many do."""
         task, after = Filter(task=call.text("task")), call.number("after", 0)
-        waiting = self._store.to_review(call.person, task, after=after, limit=MOST_COUNTED + 1)
-        example = self._shown(waiting[0]) if waiting else None
-        return {"example": example, "waiting": min(len(waiting), MOST_COUNTED), "more": len(waiting) > MOST_COUNTED}
+        example = next(map(self._shown, self._store.to_review(call.person, task, after=after, limit=1)), None)
+        return {"example": example, "waiting": self._store.count_to_review(call.person, task)}
 
     def give(self, call: Call) -> dict[str, Any]:
         """With a `verdict`, `label` is the one that was shown. Without, it is for an example that has none."""
         id, label = call.number("id"), call.fields.get("label")
-        if "verdict" not in call.fields:
+        if "verdict" not in call.fields and label is not None:
             self._store.propose(id, call.person, label)
             return {}
-        verdict = next((each for each in VERDICTS if each == call.fields["verdict"]), None)
+        verdict = next((each for each in VERDICTS if each == call.fields.get("verdict")), None)
         if verdict is None or (label is None and verdict != "flag"):
             raise InvalidField(f'"verdict" must be one of {", ".join(VERDICTS)}, and come with the "label" shown')
         example = self._store.get(id)
@@ -46,11 +43,8 @@ class Reviews:
         return {}
 
     def summary(self, call: Call) -> dict[str, Any]:
-        rounds = [
-            {name: asdict(each)[name] for name in _SUMMARISED}
-            | {"validated_fooled": each.validated_fooled, "validated_error_rate": each.validated_error_rate}
-            for each in self._store.summary(Filter(task=call.text("task")))
-        ]
+        found = self._store.summary(Filter(task=call.text("task")))
+        rounds = [{name: getattr(each, name) for name in _SUMMARISED} for each in found]
         return {"rounds": rounds, "rule": str(self._store.rule)}
 
     def _shown(self, example: Example) -> dict[str, Any]:

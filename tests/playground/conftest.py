@@ -2,17 +2,21 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from shared.build.rounds import build
+from shared.examples import open_store
+from shared.examples.records import Filter
 from tests.build.test_onnx_sources import export
 from tests.support.projects import add_round, empty_project
 from tests.support.servers import playground, serving
 
 PATIENCE_MS = 120_000  # a round loads torch for its first insight
+GATEWAY_HOST = "team.localhost"  # Chromium takes it for loopback, and the playground for any other name
 NLI_LABELS = ("entailment", "neutral", "contradiction")
 TOPICS = ("food", "films", "pets")
 
@@ -82,14 +86,40 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def store(site):
+    """The project's own, which each test finds empty."""
+    with open_store(site) as store:
+        yield store
+        if store.count():
+            store.erase(Filter())
+
+
+@pytest.fixture(params=["store", "tab"])
+def either_url(request, url, server):
+    """The command keeps attempts in the store, and the page that the server mounts keeps them in the tab."""
+    return url if request.param == "store" else re.search(r"Playground: (\S+)", server.banner)[1]
+
+
+@pytest.fixture
+def new_page(browser, store):
     """Fails the test on a script's error, a breach of the content policy, or a request that leaves this machine."""
-    page, faults = browser.new_page(), []
-    page.set_default_timeout(PATIENCE_MS)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    local = ("http://127.0.0.1:", "blob:", "file:")
-    page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
-    yield page
-    page.close()
+    pages, faults = [], []
+    local = ("http://127.0.0.1:", f"https://{GATEWAY_HOST}:", "blob:", "file:")
+
+    def new_page():
+        pages.append(page := browser.new_page(ignore_https_errors=True))
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
+        return page
+
+    yield new_page
+    for page in pages:
+        page.close()
     assert not faults
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

@@ -163,40 +163,40 @@ def test_page_and_file_say_when_words_were_left_out_in_runs(page, url, site, tmp
 
 def test_two_rounds_leave_a_history_that_verify_and_score_read(page, url, site, models, tmp_path):
     text, names = "The soup was 🌧 cold.", ["sentiment/r2", "sentiment/r1"]
-    probs = {name: Reference(models[name]).prob(text) for name in names}
-    said = {name: LABELS[prob[1] > prob[0]] for name, prob in probs.items()}
+    references = {name: Reference(models[name]) for name in names}
+    probs = {name: references[name].prob(text) for name in names}
     page.goto(url)
     page.get_by_label("Compare with").select_option("sentiment/r1")
-    for meant in (*LABELS, "not saying"):
-        page.get_by_role("radio", name=meant).check()
-        run(page, Text=text)
+    texts = dict(zip((f"{text}!", f"{text}?", text), (*LABELS, None), strict=True))
+    for each, meant in texts.items():
+        page.get_by_label("Text").fill(each)
+        page.get_by_role("radio", name=meant or "not saying").check()
+        run(page)
     cards = page.locator(".result").all()
     assert [percentages(card) for card in cards] == [pytest.approx(probs[name], abs=6e-4) for name in names]
     assert cards[0].bounding_box()["y"] == cards[1].bounding_box()["y"]
 
     page.reload()
-    expect(page.locator("#tally")).to_have_text("2 of 4 fooled the model")
+    said = {(name, each): LABELS[references[name].logits(each).argmax()] for name in names for each in texts}
+    expected = {(name, texts[each], texts[each] and texts[each] != label) for (name, each), label in said.items()}
+    fooled = sum(name == names[0] and bool(is_fooled) for name, _, is_fooled in expected)
+    expect(page.locator("#tally")).to_have_text(f"{fooled} of 2 fooled the model")
     path, rows = download(page, tmp_path)
-    expected = {(name, meant, meant and meant != said[name]) for name in names for meant in (*LABELS, None)}
+    assert list(rows[0]) == ["format", "hypothesis", "label", "fooled", "round", "request", "reply"]
     assert {(row["round"], row.get("label"), row["fooled"]) for row in rows} == expected
     verified = roundserve(site.root, "verify", "sentiment", "--rows", path)
     assert (verified.returncode, verified.stdout.count("Verified 3:")) == (0, 2)
     scored = roundserve(site.root, "score", "sentiment/r2", path)
     assert scored.returncode == 0, scored.stderr
-    assert [json.loads(line)["prediction"] for line in scored.stdout.splitlines()] == [said["sentiment/r2"]] * 6
-
-    page.locator(".reuse").last.click()
-    expect(page.get_by_label("Text")).to_have_value(text)
-    expect(page.get_by_role("radio", name="negative")).to_be_checked()
-    page.once("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Clear").click()
-    expect(page.locator("#history")).to_be_hidden()
+    assert [json.loads(line)["prediction"] for line in scored.stdout.splitlines()] == [
+        said[names[0], row["hypothesis"]] for row in rows
+    ]
 
 
 def test_a_pair_by_keyboard_alone(page, url, models):
     page.goto(f"{url}#nli")
     expect(page.get_by_label("Premise")).to_be_visible()
-    for _ in ("task", "round", "premise"):
+    for _ in ("task", "sign in", "view", "round", "premise"):
         page.keyboard.press("Tab")
     page.keyboard.type("All cups")
     page.keyboard.press("Tab")
@@ -215,14 +215,15 @@ def test_a_multi_label_round_is_fooled_by_any_wrong_label(page, url, models, tmp
     prob = Reference(models["topics/r1"]).logits("cat soup").sigmoid().tolist()
     passed = [label for label, each in zip(TOPICS, prob, strict=True) if each >= 0.5]
     page.goto(f"{url}#topics")
-    for label in (*passed, "none of these"):
+    for label in ("none of these", *passed):
         page.get_by_role("checkbox", name=label).check()
     run(page, Text="cat soup")
     assert percentages(page) == pytest.approx(prob, abs=6e-4)
-    page.get_by_role("checkbox", name="pets").click()
-    run(page)
-    _, (right, wrong) = download(page, tmp_path)
-    assert (right["label"], right["fooled"], wrong["fooled"]) == (passed, False, True)
+    _, (right,) = download(page, tmp_path)
+    assert (right["label"], right["fooled"]) == (sorted(passed), False)
+    page.get_by_role("checkbox", name="none of these").set_checked(bool(passed))
+    page.get_by_role("checkbox", name="pets").set_checked(not passed)
+    expect(page.locator("#tally")).to_have_text("1 of 1 fooled the model")
 
 
 def test_the_answer_is_marked_in_its_passage(page, url, server, site, tmp_path):
@@ -274,9 +275,9 @@ def test_waiting_and_failures_lose_no_text(page, url):
     expect(page.get_by_role("alert")).to_contain_text("500")
 
     held = []
-    page.route("**/predictions/**", lambda route: held.append(route), times=1)
+    page.route("**/attempts", lambda route: held.append(route), times=1)
     page.get_by_label("Text").fill("tea time")
-    with page.expect_request("**/predictions/**"):
+    with page.expect_request("**/attempts"):
         page.get_by_role("button", name="Run").click()
     expect(page.locator(".waiting")).to_have_text("Asking sentiment/r2…")
     held[0].abort()
@@ -288,18 +289,26 @@ def test_waiting_and_failures_lose_no_text(page, url):
 
 
 def test_a_reply_of_a_handlers_own_shape_is_shown_as_it_is(page, url):
-    page.route("**/predictions/**", lambda route: route.fulfill(json={"reply": {"mood": "<b>"}, "signature": None}))
+    answer = {"reply": {"mood": "<b>"}, "signature": None}
+    page.route("**/attempts", lambda route: route.fulfill(json={"answers": [answer]}))
     page.goto(url)
     run(page, Text="tea time")
     assert json.loads(page.locator(".passage").text_content()) == {"mood": "<b>"}
 
 
-def test_a_signature_that_does_not_verify_is_flagged(page, site, server):
-    with playground(site, ROUNDSERVE_SECRET="another-secret-than-the-server-has") as url:
-        page.goto(url)
+def test_a_signature_that_does_not_verify_is_flagged(page, site, server, url, store, tmp_path):
+    with playground(site, ROUNDSERVE_SECRET="another-secret-than-the-server-has") as other:
+        page.goto(other)
+        page.get_by_role("radio", name="negative").check()
         run(page, Text="tea time")
     expect(page.locator(".result .badge")).to_have_text("Signature not verified")
     expect(page.locator(".note")).to_contain_text("unknown key")
+
+    page.goto(url)
+    expect(page.locator("#attempts .badge")).to_have_text("Bad signature")
+    _, (row,) = download(page, tmp_path)
+    assert (row["verified"], row["fooled"], page.locator("#tally").text_content()) == (False, None, "")
+    assert ([each.status for each in store.page()], store.to_review("other")) == (["failed"], [])
 
 
 def test_every_example_runs_and_fits_a_dark_phone(page, url):
@@ -343,9 +352,18 @@ def test_explain_writes_an_answer_too(page, site, server, tmp_path):
     assert (refused.returncode, "needs the name of a file" in refused.stderr) == (1, True)
 
 
-def test_the_fastapi_host_serves_the_same_page(page, server, models):
+def test_the_fastapi_host_serves_the_same_page_and_stores_nothing(page, server, models, store):
     page.goto(re.search(r"Playground: (\S+)", server.banner)[1])
     run(page, Text="good day")
     assert percentages(page) == pytest.approx(Reference(models["sentiment/r2"]).prob("good day"), abs=6e-4)
     expect(page.get_by_text("Signature verified")).to_be_visible()
     assert marks(page) == shading(server.ask("/explanations/sentiment/r2", {"hypothesis": "good day"})["spans"])
+    expect(page.locator("#keeping")).to_contain_text("Attempts last as long as this tab")
+    assert (store.count(), page.locator(".saved").count(), page.get_by_role("radio", name="Review").count()) == (
+        0,
+        0,
+        0,
+    )
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Clear").click()
+    expect(page.locator("#history")).to_be_hidden()

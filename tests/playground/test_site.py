@@ -87,6 +87,11 @@ def test_it_forwards_only_the_prediction_routes_of_served_rounds(front, method, 
     assert front.send(path, BODY, method=method)[0] == 404
 
 
+def test_a_program_that_sends_the_servers_token_is_answered_and_nothing_is_stored(url, server, store):
+    assert Server(Address(url, server.address.token)).ask(PREDICT, BODY)["signature"]["verified"]
+    assert store.count() == 0
+
+
 def test_a_body_that_is_not_json_is_refused(front):
     assert front.ask(PREDICT, b"{", 400)["message"] == "the body is not valid JSON"
 

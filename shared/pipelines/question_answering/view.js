@@ -7,8 +7,8 @@ import { note } from "./states.js";
 import { clipped } from "./text.js";
 
 const CORRECT_ABOVE = 0.4;
-/** A probability below this would read as 0.0%. */
-const FAINT = 0.0005;
+/** Below this probability, the model has only picked words because it must. */
+const FAINT = 0.01;
 const LIGHTHOUSE =
   "The lighthouse was built in 1871 by Ines Calder, who had wanted it on the north cliff. " +
   "The council chose the harbour wall instead. Her nephew Tomas kept the lamp until 1920, when it was automated.";
@@ -56,12 +56,12 @@ function f1(found, wanted) {
 
 function headline({ text, prob }) {
   const probability = h("p.hint", {}, `Probability ${(prob * 100).toFixed(1)}%`);
-  if (!text) return [h("p.found.none", {}, "No answer"), h("p.hint", {}, "The passage does not say."), probability];
+  if (!text) return [h("p.found.none", {}, "No answer"), probability];
   if (prob >= FAINT) return [h("p.found.clamped", { dir: "auto" }, text), probability];
   return [
     h("p.found.none", {}, "No answer is likely"),
     note(
-      `The round's reply is “${clipped(text)}”, at under 0.1%, and it is judged by that. ` +
+      `The round's reply is “${clipped(text)}”, at under 1%, and it is judged by that. ` +
         "A round replies “no answer” only with allow_no_answer in its settings.",
     ),
   ];

@@ -56,7 +56,7 @@ function run() {
     question = questionOf(mode, readDraft(), asked);
   } catch (error) {
     results.replace(failure(error));
-    return reveal(byId("results"));
+    return reveal(byId("outcome"));
   }
   if (results.isWaitingFor(asked, question.texts)) return;
   const askOnly = async () => ({ answers: await askAll(asked, question.request) });
@@ -71,7 +71,7 @@ async function open(chosen) {
   pick(named(rounds[0].name) ?? picked, rounds[1]?.name, { ...request, meant: label });
   const texts = textsOf(MODES[rounds[0].mode], request);
   results.show({ rounds, request, texts, isRecalled: true }, () => ({ answers, attempt }));
-  byId("results").focus({ preventScroll: true });
+  byId("outcome").focus({ preventScroll: true });
 }
 
 byId("round").onchange = ({ target }) => {

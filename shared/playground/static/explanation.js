@@ -32,9 +32,9 @@ export class Explanation {
   offer(start) {
     const { texts, round } = this.#attempt;
     this.#start = start;
-    const button = round.isServed !== false && h("button", { type: "button", onclick: start }, "Show the words behind it");
+    const button = h("button", { type: "button", onclick: start }, "Show the words behind it");
     const plain = texts.map(({ title, text }) => [texts.length > 1 && h("p.caption", {}, title), passage(text, [])]);
-    fill(this.#map, plain, h("div.switch", {}, button));
+    fill(this.#map, plain, round.isServed !== false && h("div.switch", {}, button));
   }
 
   /** `options` join the attempt's request, and `spans` names the insight's field to draw over `texts`. */

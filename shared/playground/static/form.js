@@ -55,7 +55,7 @@ function checkLength(noun, value, { name, characters }) {
     if (length <= characters) continue;
     const what = Array.isArray(value) ? `Number ${index + 1} of the ${noun}` : `The ${noun}`;
     const limit = `${name} takes at most ${figure(characters)}`;
-    throw new Error(`${what} ran to ${figure(length)} characters, and ${limit}. Cut ${figure(length - characters)}.`);
+    throw new Error(`${what} has ${figure(length)} characters, and ${limit}. Cut ${figure(length - characters)}.`);
   }
 }
 

@@ -122,7 +122,7 @@ function verdictOf(answer, meant) {
 }
 
 /** An attempt is made against its first round. */
-const fooledBy = ({ answers, label }) => (answers.some(isUnsound) ? null : verdictOf(answers[0], label).fooled);
+const fooledBy = ({ answers, label }) => verdictOf(answers[0], label).fooled;
 
 function standing({ status, reviews }) {
   if (status === "validated") return h("span.badge.verified", {}, "Validated");

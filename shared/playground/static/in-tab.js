@@ -23,7 +23,7 @@ export default {
     const old = attempts.find((each) => same(keyOf(each), keyOf(attempt)));
     attempt.id = old?.id ?? (attempts.at(-1)?.id ?? 0) + 1;
     attempt.label ??= old?.label;
-    if (old && attempt.answers.length === 1 && same(old.request, request)) attempt.answers.push(...old.answers.slice(1));
+    if (same(old?.request, request) && attempt.answers.length === 1) attempt.answers.push(...old.answers.slice(1));
     if (old) update(attempt);
     else save([...attempts, attempt]);
     return { answers, attempt };
@@ -47,10 +47,15 @@ export default {
 
 function restore() {
   try {
-    return JSON.parse(sessionStorage.getItem(STORAGE_KEY)) ?? [];
+    const read = (key) => JSON.parse(sessionStorage.getItem(key));
+    return read(STORAGE_KEY) ?? read("roundserve.attempts.1")?.map(fromVersion1) ?? [];
   } catch {
     return [];
   }
+}
+
+function fromVersion1({ row: { request, label, round, reply } }, index) {
+  return { id: index + 1, request, label, answers: [{ round, reply, signature: null }] };
 }
 
 function save(all) {

@@ -35,13 +35,15 @@ export class ResultCard {
   }
 
   /** Gives the verdict on what is meant now, and returns it in words. */
-  judge(meant) {
+  judge(meant, isSaved) {
     if (!this.#answer) return "";
     const [{ mode, round }, { reply, signature }] = [this.#shown, this.#answer];
     const verdict = mode.judge?.({ round, reply, meant });
-    const fooled = signature?.verified === false ? null : (verdict?.fooled ?? null); // then the reply proves nothing
+    // A reply whose signature failed proves nothing.
+    const fooled = signature?.verified === false ? null : (verdict?.fooled ?? null);
     const detail = verdict?.detail && h("span.caption", {}, verdict.detail);
-    fill(this.#badges, detail, verdictBadge(fooled), signature && signatureBadge(signature));
+    const saved = isSaved && h("span.saved", {}, "Saved");
+    fill(this.#badges, detail, verdictBadge(fooled), signature && signatureBadge(signature), saved);
     return `${round.name} ${verdict ? `said ${verdict.said}` : "has answered"}${fooled ? ". You fooled it." : "."}`;
   }
 }

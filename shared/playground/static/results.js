@@ -25,7 +25,6 @@ export class Results {
     [this.#running, this.#shown] = [new AbortController(), undefined];
     fill(byId("results"), node).classList.remove("stale");
     fill(byId("remark"));
-    fill(byId("saved"));
   }
 
   /** `asked` has `rounds`, `request` and `texts`. `get()` resolves as the keeper's `run` does. */
@@ -34,7 +33,8 @@ export class Results {
     const { signal } = this.#running;
     const cards = asked.rounds.map((round) => new ResultCard({ ...asked, mode: MODES[round.mode], round, signal }));
     const shown = (this.#shown = { ...asked, cards, isWaiting: true });
-    reveal(fill(byId("results"), cards.map(({ element }) => element)));
+    fill(byId("results"), cards.map(({ element }) => element));
+    reveal(byId("outcome"));
     const failed = ({ message, status }) => ({ answers: cards.map(() => ({ error: { message, code: status } })) });
     const { answers, attempt, unsaved } = await Promise.resolve(get()).catch(failed);
     if (attempt && !asked.isRecalled) this.#onKept();
@@ -42,8 +42,9 @@ export class Results {
     Object.assign(shown, { attempt, unsaved, isWaiting: false, retry: () => this.show(asked, get) });
     cards.forEach((card, at) => card.show(answers[at], shown.retry));
     // The label may have been changed during the wait. Opening an attempt never changes it.
-    byId("status").textContent = this.follow({ isCorrection: !asked.isRecalled && !same(asked.meant, readDraft().meant) });
-    if (!this.#isStale()) reveal(byId("results"));
+    const isCorrection = !asked.isRecalled && !same(asked.meant, readDraft().meant);
+    byId("status").textContent = this.follow({ isCorrection });
+    if (!this.#isStale()) reveal(byId("outcome"));
   }
 
   isWaitingFor(rounds, texts) {
@@ -60,10 +61,10 @@ export class Results {
     if (!shown || shown.isWaiting) return "";
     const [{ meant }, isStale, { attempt }] = [readDraft(), this.#isStale(), shown];
     const isMislabelled = attempt && !isStale && !sameLabel(attempt.label, meant);
-    if (isMislabelled && isCorrection && !attempt.reviews) this.#correct(shown, meant);
-    const verdicts = shown.cards.map((card) => card.judge(isStale ? undefined : meant));
+    if (attempt && !isStale && isCorrection && !attempt.reviews) this.#correct(shown, meant);
+    const isSaved = this.#keeper.isStore && attempt && !isStale && !isMislabelled && !shown.isSaving;
+    const verdicts = shown.cards.map((card, at) => card.judge(isStale ? undefined : meant, isSaved && !at));
     byId("results").classList.toggle("stale", isStale);
-    fill(byId("saved"), this.#keeper.isStore && attempt && !isStale && !isMislabelled && "Saved");
     fill(
       byId("remark"),
       shown.unsaved && failure(new Error(`Not saved: ${shown.unsaved}`), shown.retry),
@@ -78,14 +79,15 @@ export class Results {
     return this.#shown.texts.some(({ name, text }) => draft[name] !== text);
   }
 
-  /** One save at a time, so that the last label given is the last one stored. */
-  async #correct(shown, label) {
+  /** One save at a time, so that the last label given is the last one stored. Reviews go only with consent. */
+  async #correct(shown, label, { dropsReviews = false } = {}) {
     shown.wanted = label;
     shown.first ??= shown.attempt;
     if (shown.isSaving) return;
     Object.assign(shown, { isSaving: true, error: undefined });
     try {
-      while (!sameLabel(shown.attempt.label, shown.wanted)) {
+      shown.attempt = await this.#keeper.open(shown.attempt); // it may have been reviewed since it was shown
+      while ((dropsReviews || !shown.attempt.reviews) && !sameLabel(shown.attempt.label, shown.wanted)) {
         const { wanted } = shown;
         shown.attempt = { ...(await this.#keeper.relabel(shown.attempt, wanted)), label: wanted };
       }
@@ -99,7 +101,7 @@ export class Results {
 
   #offerToSave(shown) {
     const { attempt, error } = shown;
-    const save = () => this.#correct(shown, readDraft().meant);
+    const save = () => this.#correct(shown, readDraft().meant, { dropsReviews: attempt.reviews > 0 });
     if (error) return failure({ message: `The label was not saved: ${error.message}`, status: error.status }, save);
     const loss = attempt.reviews ? ` Another label drops its ${counted(attempt.reviews, "review")}.` : "";
     return offer(`This attempt is kept with ${described(attempt.label)}.${loss}`, "Change its label", save);
@@ -112,6 +114,7 @@ export class Results {
     const undo = () => {
       if (!this.#isStale()) showLabel(MODES[rounds[0].mode], rounds[0], first.label);
       this.#correct(shown, first.label);
+      // So that the draft is kept with this label.
       byId("form").dispatchEvent(new Event("input"));
     };
     return offer(`This attempt now has ${described(attempt.label)}.`, "Undo", undo);

@@ -11,11 +11,11 @@ import { figure, labelName } from "./text.js";
 
 const DONE = { agree: "Agreed", disagree: "Disagreed", flag: "Flagged" };
 
-/** `{ task, earlier, skipped, isBusy }`, with `earlier` the examples that were shown before this one. */
+/** `{ task, earlier, waiting, isBusy }`, with `earlier` the examples that were shown before this one. */
 let visit;
 
 export function showReview(task) {
-  visit = { task, earlier: [], skipped: 0 };
+  visit = { task, earlier: [] };
   fill(byId("example-shown"), waiting("Finding an example…"));
   fill(byId("review-remark"));
   fill(byId("queue"));
@@ -40,9 +40,10 @@ async function busy(action) {
 const showNext = (after = 0, remark = "") => busy(() => fetchNext(after, remark));
 
 async function fetchNext(after, remark) {
-  const { example, waiting, more } = await get("reviews", { task: visit.task, after });
+  const { example, waiting } = await get("reviews", { task: visit.task, after });
   return () => {
-    fill(byId("queue"), waiting > 0 && `${more ? "over " : ""}${figure(waiting)} waiting`);
+    visit.waiting = waiting;
+    fill(byId("queue"), waiting > 0 && `${figure(waiting)} waiting`);
     show(example, remark);
   };
 }
@@ -66,7 +67,6 @@ function give(example, answer) {
 function skip(example) {
   if (visit.isBusy) return;
   visit.earlier.push(example);
-  visit.skipped++;
   showNext(example.id);
 }
 
@@ -114,14 +114,15 @@ function question(example, previous) {
 function labelling(example, row) {
   const mode = MODES[example.mode]?.typedLabel ? MODES[example.mode] : classification;
   const { labels = [], several } = mode.choices?.(example) ?? {};
-  const asking = (...nodes) => h("div.asking", {}, h("p.caption", {}, "Nobody has labelled this. What is right?"), nodes);
+  const asking = (nodes) => h("div.asking", {}, h("p.caption", {}, "Nobody has labelled this. What is right?"), nodes);
   const digit = (at) => (at < 9 ? `${at + 1}` : "");
   if (!mode.typedLabel && !several) {
     return [asking(), row(labels.map((label, at) => keyed(digit(at), label, () => give(example, { label }))))];
   }
   const picker = labelPicker(mode, example, undefined, { name: "proposed", mayPass: false });
   const chips = h("fieldset.chips", { ariaLabel: "The right label" }, picker.nodes);
-  chips.querySelectorAll("input").forEach((box, at) => hint(box, mode.typedLabel ? "n" : digit(at), box.parentElement));
+  const boxes = chips.querySelectorAll("input");
+  boxes.forEach((box, at) => hint(box, mode.typedLabel ? "n" : digit(at), box.parentElement));
   const area = chips.querySelector("textarea");
   if (area) hint(area, "t", area.previousElementSibling);
   const save = () => {
@@ -133,8 +134,8 @@ function labelling(example, row) {
 
 function nothingLeft(previous) {
   const again = keyed("r", "Look again", () => showReview(visit.task));
-  const message = visit.skipped
-    ? "Only those that you skipped are left."
+  const message = visit.waiting
+    ? "You are at the end. Look again for those that you passed over."
     : `Nothing of ${visit.task} waits for your review. Your own examples go to the others.`;
   return [empty(message), h("div.actions", {}, h("div.buttons", {}, again, previous))];
 }

@@ -33,14 +33,16 @@ export async function showSummary(task) {
 
 function rate(task, counts) {
   const { round, total, judged, validated_fooled: errors, validated_error_rate: share } = counts;
-  const parts = Object.entries(STATUSES).filter(([name]) => counts[name]);
+  const present = Object.keys(STATUSES).filter((name) => counts[name]);
+  const parts = present.map((name) => `${figure(counts[name])} ${STATUSES[name]}`);
   const percent = share === null ? "no rate yet" : `${(share * 100).toFixed(1)}%`;
   const basis = `${counted(errors, "validated error")} in ${counted(judged, "labelled attempt")}`;
+  const title = [h("span.name", {}, `${task}/r${round}`), h("span.figure", {}, percent)];
   return h(
     "li",
     {},
-    h("p.bar.decided", { "--share": share ?? 0 }, h("span.name", {}, `${task}/r${round}`), h("span.figure", {}, percent)),
+    h("p.bar.decided", { "--share": share ?? 0 }, title),
     h("p", {}, basis),
-    h("p.caption", {}, `${figure(total)} in all: ${parts.map(([name, what]) => `${figure(counts[name])} ${what}`).join(", ")}`),
+    h("p.caption", {}, `${figure(total)} in all: ${parts.join(", ")}`),
   );
 }

@@ -126,25 +126,24 @@ def test_rounds_and_drafts_outlast_a_change_of_round_or_task_and_a_reload(page, 
 
 
 def test_no_box_of_any_mode_sends_an_unseen_or_overlong_text(page, url):
+    # By a script, since it is slow to type and lay out so many long texts.
+    submit = """(form, texts) => {
+        const boxes = form.querySelectorAll("#fields textarea");
+        boxes.forEach((box, at) => (box.value = texts[at]));
+        form.requestSubmit();
+        boxes.forEach((box) => (box.value = ""));
+        return document.querySelector("#results").textContent;
+    }"""
     page.goto(url)
-    sent = posts(page)
-    for task, form in FORMS.items():
-        page.get_by_role("radio", name=task).check()
-        for title, text in form.items():
-            run(page, **form | {title: "\u200b\n\u2060\u3164"})
-            expect(page.get_by_role("alert")).to_contain_text("Write ")
-            # Set by a script, since laying out so long a text is slow.
-            page.get_by_label(title).first.evaluate(
-                """(box, text) => {
-                    box.value = text;
-                    box.form.requestSubmit();
-                    box.value = "";
-                }""",
-                "a" * 150_000 + text[text.find("\n") :] * ("\n" in text),
-            )
-            said, limit = page.get_by_role("alert").inner_text(), "500" if task == "sentiment" else "100,000"
-            assert f"{title.lower()} has 150,000 characters" in said and f"at most {limit}." in said
-            assert "Try again" not in said
+    sent, form = posts(page), page.locator("#form")
+    for task, texts in FORMS.items():
+        page.locator(f"#tasks [value={task}]").dispatch_event("click")
+        for title in texts:
+            unseen, long = ([*(texts | {title: each}).values()] for each in ("\u200b\n\u2060\u3164", "a" * 150_000))
+            assert form.evaluate(submit, unseen).startswith("Write "), (task, title)
+            said = form.evaluate(submit, [f"{long[0]}\ncat"] if task == "embed" else long)
+            assert f"{title.lower()} has 150,000 characters" in said and "Try again" not in said
+            assert f"at most {500 if task == 'sentiment' else 100_000:,}." in said
     assert sent == []
 
 

@@ -92,7 +92,9 @@ byId("example").onclick = ({ detail: clicks }) => {
   run();
 };
 // The reply may come between the two clicks of a double-click.
-byId("run").onclick = (event) => event.detail > 1 && event.preventDefault();
+byId("run").onclick = (event) => {
+  if (event.detail > 1) event.preventDefault();
+};
 byId("form").onsubmit = (event) => {
   event.preventDefault();
   run();

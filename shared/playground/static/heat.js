@@ -41,7 +41,8 @@ function effort({ method, steps, delta }) {
 /** The figures, for those who have no pointer to hover with. */
 function strongestWords(spans, shade) {
   const ranked = spans.toSorted((a, b) => Math.abs(b.importance) - Math.abs(a.importance)).slice(0, LISTED_WORDS);
-  const items = ranked.map((span) => h("li", {}, h("bdi", {}, shade(clipped(span.text), span)), ` ${signed(span.importance)}`));
+  const word = (span) => h("bdi", {}, shade(clipped(span.text), span));
+  const items = ranked.map((span) => h("li", {}, word(span), ` ${signed(span.importance)}`));
   return h("ul.strongest", { ariaLabel: "Strongest words" }, items);
 }
 

@@ -6,9 +6,10 @@
 //   request(values, meant)  the request, if it is not the form's values as they are
 //   choices(round)          the labels that the writer can mean, if there is a fixed set
 //   typedLabel              or else the title of the box into which the writer types what is meant
-//   judge(attempt)          `{ said, fooled, detail }`, from `round`, `reply` and `meant`; a mode without it keeps no history
+//   judge(attempt)          `{ said, fooled, detail }`, from `round`, `reply` and `meant`;
+//                           a mode without it keeps no history
 //   drawnFrom               a field of every reply that `view` can show
-//   view(attempt)           the nodes that show a reply; with `isRecalled`, it asks the server for nothing until told to
+//   view(attempt)           the nodes that show a reply; with `isRecalled`, it runs no model until told to
 
 export const MODES = {};
 

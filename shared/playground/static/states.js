@@ -10,6 +10,7 @@ export const note = (message) => h("p.note", {}, message);
 
 /** What was refused for its content would be refused again, so it gets no button. */
 export function failure(error, retry) {
-  const button = retry && ![413, 422].includes(error.status) && h("button", { type: "button", onclick: retry }, "Try again");
+  const mayPass = ![413, 422].includes(error.status);
+  const button = retry && mayPass && h("button", { type: "button", onclick: retry }, "Try again");
   return h("div.failure", { role: "alert" }, h("p", {}, error.message), button);
 }

@@ -8,7 +8,9 @@ export const empty = (message) => h("p.empty", {}, message);
 
 export const note = (message) => h("p.note", {}, message);
 
+/** What was refused for its content would be refused again, so it gets no button. */
 export function failure(error, retry) {
-  const button = retry && h("button", { type: "button", onclick: retry }, "Try again");
+  const mayPass = ![413, 422].includes(error.status);
+  const button = retry && mayPass && h("button", { type: "button", onclick: retry }, "Try again");
   return h("div.failure", { role: "alert" }, h("p", {}, error.message), button);
 }

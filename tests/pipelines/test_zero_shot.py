@@ -78,14 +78,15 @@ def test_a_round_gives_defaults_and_counts_only_its_own_labels(project, checkpoi
     defaults = {"candidate_labels": LABELS, "hypothesis_template": "It is {}.", "multi_label": True}
     counted = []
     round = add_round(project, "topics/r1", model, mode="zero_shot", **defaults)
-    service = open_round(round, sink=lambda metric, value, labels: counted.append(labels.get("label")))
+    service = open_round(round, sink=lambda metric, value, labels: counted.append((metric.name, labels.get("label"))))
     theirs = transformers.pipeline("zero-shot-classification", str(model))
     reply = ask(service, SENTENCES[0])
     assert_same(reply, theirs(SENTENCES[0], **defaults), LABELS)
     assert reply["passed"] == [label for label, prob in zip(LABELS, reply["prob"], strict=True) if prob >= 0.5]
     own = {"candidate_labels": ["secret", "plan"], "multi_label": False}
     assert_same(ask(service, {"text": "tea", **own}), theirs("tea", **defaults | own), own["candidate_labels"])
-    assert set(counted) == {None, reply["label"]}
+    passed = {("roundserve_passed_labels_total", label) for label in reply["passed"]}
+    assert {each for each in counted if each[1]} == {("roundserve_labels_total", reply["label"]), *passed}
 
 
 @pytest.mark.parametrize(

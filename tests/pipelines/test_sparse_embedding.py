@@ -48,6 +48,7 @@ def assert_same(vectors, model, texts=TEXTS, tolerance=1e-5, **options):
 def test_vectors_are_the_sparse_encoders_and_unsigned(service, model):
     reply = ask(service, {"sentences": TEXTS})
     assert_same(reply.pop("sparse_embeddings"), model)
+    assert {each["field"] for each in reply.pop("unknown")} == {"sentences[4]"}
     assert reply == {"truncated": [False] * (len(TEXTS) - 1) + [True]}
     assert_same(ask(service, {"inputs": TEXTS, "parameters": {"max_active_dims": 5}}), model, max_active_dims=5)
 

@@ -92,6 +92,7 @@ def related(module_project, add, relating):
 def test_the_reply_has_relik_s_shape(service):
     reply = ask(service, {"text": TEXT})
     candidates = reply.pop("candidates")
+    assert reply.pop("unknown") == [{"field": "text", "start": 0, "end": 1}]
     tokens = ["🌧", "The", "Dog", "is", "in", "the", "pebble", "."]
     assert reply == {"text": TEXT, "tokens": tokens, "spans": SPANS, "triples": [], "triplets": [], "windows": None}
     assert candidates["span"][0] == DOCUMENTS[2]

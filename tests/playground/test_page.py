@@ -31,7 +31,7 @@ def settle(page):
 
 def marks(page):
     """The text, side and strength of each shaded word."""
-    read = "all => all.map(m => [m.textContent, m.className, +m.style.getPropertyValue('--strength')])"
+    read = "all => all.map(m => [m.textContent, m.classList[0], +m.style.getPropertyValue('--strength')])"
     return page.locator(".passage mark").evaluate_all(read)
 
 

@@ -53,6 +53,13 @@ def test_zero_shot_starts_from_the_rounds_labels_and_takes_others(page, visit, s
     assert marks(page) == shading(reply["spans"])
 
 
+def test_what_the_model_could_not_read_is_quoted_and_marked(page, visit):
+    visit("policy")
+    submit(page, Text="😍 a good🤮 day", Labels="tea, a 😡")
+    assert page.locator(".note .unknown").all_text_contents() == ["😍", "good🤮", "😡"]
+    assert page.locator(".passage mark.unknown").all_text_contents() == ["😍", "good🤮"]
+
+
 def test_entities_are_marked_and_each_can_be_explained(page, visit, server):
     visit("ner")
     submit(page, Text=AWKWARD)

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { passage } from "./passage.js";
 import { note } from "./states.js";
 import { clipped } from "./text.js";
+import { isUnknown } from "./unknown.js";
 
 const LISTED_WORDS = 4;
 const ROUGH = "The attribution did not converge, so take these colours as a rough guide.";
@@ -12,9 +13,11 @@ const IN_RUNS = "The weaker words were left out in runs, and the words of a run 
 /** `texts` is a list of `{ name, title, text }`, and `subject` is what the words speak for or against. */
 export function heatMap(texts, spans, insight, subject) {
   const strongest = spans.reduce((most, span) => Math.max(most, Math.abs(span.importance)), 0) || 1;
-  const shade = (word, { importance }) => {
+  const shade = (word, span) => {
+    const { importance } = span;
     const properties = { title: signed(importance), "--strength": Math.abs(importance) / strongest };
-    return h(importance < 0 ? "mark.against" : "mark.for", properties, word);
+    const kind = `${importance < 0 ? "against" : "for"}${isUnknown(span, insight) ? ".unknown" : ""}`;
+    return h(`mark.${kind}`, properties, word);
   };
   const partlyRead = Boolean(insight.truncated || insight.window);
   return [

@@ -3,6 +3,7 @@
 import { fill, h } from "./dom.js";
 import { inPageWords } from "./form.js";
 import { failure, note, waiting } from "./states.js";
+import { unreadable } from "./unknown.js";
 
 export class ResultCard {
   #badges = h("div.badges");
@@ -29,7 +30,7 @@ export class ResultCard {
       fill(this.#body, note("This round's handler replies in a shape of its own, shown here as it is."), asItIs);
     } else {
       const doubt = signature?.verified === false && note(`Not verified: ${signature.detail}.`);
-      fill(this.#body, doubt, mode.view({ ...this.#shown, reply }));
+      fill(this.#body, doubt, unreadable(this.#shown.request, reply), mode.view({ ...this.#shown, reply }));
       this.#answer = answer;
     }
   }

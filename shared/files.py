@@ -6,10 +6,16 @@ import os
 import shutil
 import tempfile
 import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from .errors import ArchiveError, ConfigError
+
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+"""What `zipfile` raises for a damaged file, by which of its bytes changed."""
 
 
 class RepeatedKey(Exception):
@@ -33,8 +39,9 @@ def read_member(archive: Path, name: str) -> bytes:
             return (archive / name).read_bytes()
         with zipfile.ZipFile(archive) as contents:
             return contents.read(name)
-    except (OSError, KeyError, zipfile.BadZipFile) as error:
-        raise ArchiveError(f"{archive} cannot be read as a roundserve archive: {error}") from None
+    except (OSError, KeyError, *ZIP_ERRORS) as error:
+        advice = "; copy it again, or delete it and build its round" * archive.is_file()
+        raise ArchiveError(f"{archive} cannot be read as a roundserve archive: {error}{advice}") from None
 
 
 def read_json_object(path: Path) -> dict[str, Any]:
@@ -62,12 +69,22 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return value
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """An error of the system names `path`. By itself it names no file, or a draft that the user never sees."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+
+
 def write_atomically(path: Path, text: str, *, private: bool = False) -> None:
     """Replace `path` whole or not at all. A private file is never readable by others, even briefly."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    draft = Path(name)
-    try:
+    with writing(path), ExitStack() as stack:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        draft = Path(name)
+        stack.callback(draft.unlink, missing_ok=True)
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
             file.write(text)
             file.flush()
@@ -75,8 +92,6 @@ def write_atomically(path: Path, text: str, *, private: bool = False) -> None:
         if not private:
             draft.chmod(0o644)
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: object, *, private: bool = False) -> None:

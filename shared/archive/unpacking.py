@@ -5,7 +5,10 @@ import zipfile
 from pathlib import Path, PurePosixPath
 
 from ..errors import ArchiveError
+from ..files import ZIP_ERRORS, writing
 from .record import Record
+
+_STORED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 def check_paths(path: Path) -> None:
@@ -22,9 +25,11 @@ def unpack(path: Path, directory: Path) -> Record:
     record = Record.load(path)
     check_paths(path)
     try:
-        with zipfile.ZipFile(path) as archive:
+        with writing(directory), zipfile.ZipFile(path) as archive:
+            if any(each.header_offset < 0 or each.compress_type not in _STORED for each in archive.infolist()):
+                raise zipfile.BadZipFile("its table of contents is wrong")
             archive.extractall(directory)
-    except zipfile.BadZipFile as error:
+    except ZIP_ERRORS as error:
         raise ArchiveError(f"{path} is damaged ({error}); {record.advice}") from None
     record.check_files(directory)
     return record

@@ -1,6 +1,7 @@
 """One build, from a round's inputs to an archive. It runs in a process of its own, which takes its memory with it."""
 
 import atexit
+import errno
 import gc
 import os
 import pickle
@@ -31,6 +32,12 @@ _NEARLY_FULL = 2**16
 
 def disk_is_full(folder: Path) -> bool:
     return folder.is_dir() and shutil.disk_usage(folder).free < _NEARLY_FULL
+
+
+def failed_write(error: Exception) -> str | None:
+    """The system's words, if that is why a write failed. Each library wraps them in an error of its own."""
+    causes = map(os.strerror, (errno.EFBIG, errno.EDQUOT, errno.ENOSPC, errno.EROFS))
+    return next((cause for cause in causes if cause in str(error)), None)
 
 
 def assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> None:
@@ -124,7 +131,9 @@ def _main() -> None:
         if disk_is_full(outcome.parent):  # there is no room for the outcome, and the parent names this cause
             sys.exit(1)
         if not isinstance(error, RoundserveError | OSError):
-            raise
+            if not failed_write(error):
+                raise
+            error = BuildError(str(error))
         outcome.write_bytes(pickle.dumps(error))
     except KeyboardInterrupt:
         sys.exit(130)

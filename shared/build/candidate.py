@@ -18,7 +18,7 @@ from ..project.lock import LOCK_FILE, Lock, Pin
 from ..project.project import RoundFolder
 from ..terminal import say
 from . import repack
-from .assemble import assemble, disk_is_full
+from .assemble import assemble, disk_is_full, failed_write
 from .freshness import Built, has_older_code, locked_build, why_stale
 from .inputs import observe
 from .trial import handler_kind
@@ -176,6 +176,8 @@ def candidate(round: RoundFolder, **options: bool | str | None) -> Iterator[Cand
             # Each library has its own error for this, and few of them say it plainly.
             if disk_is_full(round.archive.parent):
                 raise BuildError(f"{round.name}: the disk under {round.archive.parent} is full; free space") from None
+            if not isinstance(error, MissingInput) and (cause := failed_write(error)):
+                raise BuildError(f"{round.name}: cannot write {round.archive}: {cause}") from None
             if isinstance(error, BuildError):
                 raise type(error)(f"{round.name}: {error}") from None
             raise

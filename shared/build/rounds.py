@@ -1,5 +1,6 @@
 """Building rounds: only those that changed, one builder at a time, and never half an archive."""
 
+import os
 from collections.abc import Sequence
 
 from ..archive.record import Record
@@ -30,7 +31,8 @@ def build_selection(
                     raise
                 say(f"Skipping {error}")
     finally:
-        write_store_properties(project)
+        if os.access(project.archives, os.W_OK) or not project.archives.exists():  # it is only for a plain torchserve
+            write_store_properties(project)
     if not built:
         raise BuildError("no round could be built" if selected else "no round has an archive to repack; build one")
     return built

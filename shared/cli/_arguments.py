@@ -66,7 +66,11 @@ def home_of(arguments: Namespace, *, changes: bool = False) -> Home:
 
 def add_request(parser: ArgumentParser) -> None:
     parser.add_argument("round", metavar="TASK[/rN]")
-    parser.add_argument("text", metavar="TEXT", help="the text, hypothesis, question or query; - reads standard input")
+    parser.add_argument(
+        "text",
+        metavar="TEXT",
+        help="the text, hypothesis, question or query; - reads all of standard input as one text",
+    )
     beside = parser.add_mutually_exclusive_group()
     beside.add_argument("--context", metavar="TEXT", help="the premise or passage")
     beside.add_argument("--document", action="append", metavar="TEXT", help="one to rank for the query; give several")
@@ -75,12 +79,16 @@ def add_request(parser: ArgumentParser) -> None:
     add_server(parser)
 
 
-def request_of(arguments: Namespace) -> str | dict[str, Any]:
-    """A text alone is a request that every one-text task accepts."""
+def text_in(arguments: Namespace) -> str:
     try:
         text: str = sys.stdin.buffer.read().decode("utf-8-sig") if arguments.text == "-" else arguments.text
     except UnicodeDecodeError as error:
         raise ConfigError(f"standard input is not UTF-8 (byte {error.start}); convert it, as with iconv") from None
+    return text
+
+
+def request_of(arguments: Namespace, text: str) -> str | dict[str, Any]:
+    """A text alone is a request that every one-text task accepts."""
     if fields_of(arguments) and not (arguments.url or arguments.store):
         with suppress(ConfigError):  # a server's round need not be one of a project here
             check_labels(arguments, arguments.round, Project.find().round(arguments.round).config().mode)

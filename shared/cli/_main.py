@@ -34,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (RoundserveError, OSError) as error:
-        print(f"roundserve: {error}", file=sys.stderr)
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        print(f"roundserve: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

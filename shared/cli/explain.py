@@ -21,7 +21,7 @@ from ..playground.heat_map import insight_page
 from ..playground.insights import ask_insight
 from ..project.address import Address
 from ..terminal import say
-from ._arguments import add_request, request_of
+from ._arguments import add_request, request_of, text_in
 from ._replies import insight
 
 
@@ -48,7 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if arguments.html and arguments.html.exists() and not arguments.html.is_file():
         raise ConfigError(f"--html needs the name of a file, and {arguments.html} is not one")
-    request = request_of(arguments)
+    request = request_of(arguments, text_in(arguments))
     body: dict[str, Any] = {"hypothesis": request} if isinstance(request, str) else request
     body |= {name: value for name in ("target", "method", "steps") if (value := getattr(arguments, name)) is not None}
     if arguments.end:

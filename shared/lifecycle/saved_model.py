@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ..build.sources.adapter import ADAPTER_CONFIG, Adapter
 from ..build.sources.fetch import ADAPTER_FILES, Source, fetch
+from ..build.sources.saved_json import check_saved_json
 from ..errors import ConfigError
 from ..files import read_json_object
 from ..pipelines import MODES, mode_named
@@ -33,6 +34,7 @@ class SavedModel:
         directory = fetch(str(path.absolute()) if path.exists() else source, round, None).directory
         if path.exists() or round.locate(source):
             directory = _within_trainer_output(directory)
+            check_saved_json(directory)
             source = portable_name(directory, round.root, as_typed=path)
         if any((directory / name).is_file() for name in _SETFIT_FILES):
             say("This is a SetFit model. Its classification head is not served: the round gives its embeddings.")
@@ -53,10 +55,8 @@ class SavedModel:
     def labels(self) -> list[str]:
         """transformers leaves its default names out of the file."""
         if names := self.config.get("id2label"):
-            if not isinstance(names, dict) or not all(map(str.isdecimal, names)):
-                raise ConfigError(f"'id2label' in {self.directory / 'config.json'} must map 0, 1, ... to names")
             return [str(names[index]) for index in sorted(names, key=int)]
-        return [f"LABEL_{index}" for index in range(self.config.get("num_labels", 2))]
+        return [f"LABEL_{index}" for index in range(self.config.get("num_labels") or 2)]
 
     @property
     def modes(self) -> list[str]:
@@ -93,6 +93,7 @@ def _within_trainer_output(directory: Path) -> Path:
     if _is_whole(directory) or not steps:
         return directory
     last = max(steps, key=lambda each: int(each.name.removeprefix("checkpoint-")))
+    check_saved_json(last)
     state = last / "trainer_state.json"
     named = read_json_object(state).get("best_model_checkpoint") if state.is_file() else None
     best = directory / PureWindowsPath(named or "").name  # a path on the training machine, with either slash

@@ -45,6 +45,10 @@ class Job:
     scores: list[float] = field(default_factory=list)
     """Likewise, the score of each answer."""
 
+    def forget_answers(self) -> None:
+        """Before it runs, since a job whose batch failed runs again."""
+        self.predicted, self.passed, self.scores = [], [], []
+
     @property
     def size(self) -> int:
         return sum(map(len, self.inputs))

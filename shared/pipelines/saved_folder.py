@@ -63,7 +63,7 @@ class SavedFolder:
 
     def require_plain_transformer(self, **more: str) -> None:
         require(self.transformer, _PLAIN_TRANSFORMER | more, "Transformer")
-        if "message" in self.transformer.get("modality_config", {}):
+        if "message" in (self.transformer.get("modality_config") or {}):
             raise BuildError("its Transformer module wraps texts in a chat template, which roundserve does not")
 
     def prompts(self, given: Prompts) -> tuple[dict[str, str], str | None]:

@@ -124,6 +124,8 @@ class Service:
 
     def run(self, jobs: Sequence[Job]) -> list[Reply]:
         parts = [part for job in jobs for part in (job.parts if isinstance(job, Translated) else [job])]
+        for job in parts:
+            job.forget_answers()
         to_predict = [job for job in parts if not job.insight]
         predictions = iter(self.pipeline.predict(to_predict) if to_predict else ())
         replies = iter([self._explain(job) if job.insight else next(predictions) for job in parts])

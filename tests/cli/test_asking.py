@@ -93,3 +93,12 @@ def test_an_older_archive_with_no_gradients_needs_repacking(run, monkeypatch):
     monkeypatch.setattr(Address, "post", lambda *_: (422, json.dumps(refusal).encode()))
     status, _, err = run("explain", "stars", "tea")
     assert (status, "has no gradients" in err, "--repack" in err) == (1, True, True)
+
+
+def test_standard_input_is_one_text_unless_each_line_is_asked_for(run, service, monkeypatch):
+    def replies(*flags):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfgood day\r\n\r\n-\r\ncold soup")))
+        return [json.loads(line)["prob"] for line in run("predict", "stars", "-", "--json", *flags)[1].splitlines()]
+
+    assert len(replies()) == 1
+    assert replies("--lines") == [ask_all(service, [text])[0][1]["prob"] for text in ("good day", "-", "cold soup")]

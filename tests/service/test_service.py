@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections import Counter
 from threading import Event
 
 import pytest
@@ -142,3 +143,16 @@ def test_a_server_loads_the_model_for_gradients_before_it_is_asked(
     if keys:
         assert '"insights": false' in ask(service, {"text": "tea", "insight": True}, 422)["message"]
         assert (service.record.interface.explains, service.record.interface.insight_methods) == (False, [])
+
+
+def test_a_batch_that_runs_again_is_counted_once_and_windows_count_as_one_text(project, checkpoint, monkeypatch):
+    counts = Counter()
+    round = add_round(project, "t/r1", checkpoint("bert"), max_length=16, window_label="positive")
+    service = open_round(round, sink=lambda metric, value, _: counts.update({metric.name: value}))
+    seal = service._seal
+    monkeypatch.setattr(service, "_seal", lambda each, reply: 1 / 0 if "bad" in each.body else seal(each, reply))
+    pair = {"text": "good day 😍 " * 20, "text_pair": "cold soup " * 20}
+    answers = ask_all(service, [{"inputs": [pair, "tea"]}, {"text": "tea", "bad": True}])
+    assert [status for status, _ in answers] == [200, 500]
+    found = [counts[f"roundserve_{name}_total"] for name in ("labels", "scores", "requests", "truncations", "unknown")]
+    assert found == [2, 2, 2, 1, 1]

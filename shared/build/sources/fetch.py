@@ -10,6 +10,7 @@ from ...files import sha256_of
 from ...models.spec import TOKENIZER_FILE
 from ...project.lock import LOCK_FILE
 from ...project.project import RoundFolder, gate_files
+from .saved_json import check_saved_json
 
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 ADAPTER_FILES = ("adapter_model.safetensors", "adapter_model.bin")
@@ -50,11 +51,12 @@ class Source:
 
 
 def fetch(source: str, round: RoundFolder, revision: str | None) -> Source:
-    if local := round.locate(source):
-        return _local(local)
-    if source.startswith(("/", ".", "~")) or source.endswith(".onnx") or source.count("/") > 1:
+    local = round.locate(source)
+    if not local and (source.startswith(("/", ".", "~")) or source.endswith(".onnx") or source.count("/") > 1):
         raise MissingInput(f"the checkpoint {source} does not exist")
-    return _download(source, revision)
+    found = _local(local) if local else _download(source, revision)
+    check_saved_json(found.directory)
+    return found
 
 
 def _local(path: Path) -> Source:

@@ -105,7 +105,7 @@ def _read_layer(kind: str, folder: Path) -> tuple[Layer, Weights]:
         return Layer("Normalize"), {}
     if kind == "LayerNorm":
         return Layer("LayerNorm"), _layer_weights(folder)
-    name = settings.get("activation_function", "torch.nn.Tanh")
+    name = settings.get("activation_function") or "torch.nn.Tanh"
     activation = name.rpartition(".")[2].lower()
     if not name.startswith("torch.") or activation not in ACTIVATIONS:
         raise BuildError(f"its Dense module has the activation {name}; roundserve has {', '.join(ACTIVATIONS)}")

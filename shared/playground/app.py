@@ -18,7 +18,7 @@ from ..fields import check_fields, quoted
 from ..project.address import Address
 from ..project.project import PACKAGE
 from ..project.store import Home, Round
-from ..web.app import read_body
+from ..web.bodies import read_body
 from .access import Access, local_person
 from .attempts import Attempts
 from .calls import Call, as_error, parsed

@@ -130,7 +130,7 @@ def write_store_properties(project: Project) -> None:
 def write_model_config(directory: Path, config: RoundConfig, kind: HandlerKind) -> None:
     """``model-config.yaml``: how TorchServe runs the workers of one round."""
     settings = {"minWorkers": config.workers, "maxWorkers": config.workers, "batchSize": 1}
-    settings |= {"responseTimeout": 300, "startupTimeout": 600}
+    settings |= {"responseTimeout": 120 if kind == "standard" else 300, "startupTimeout": 600}
     if kind != "hand-written":
         # A slow request holds a place in every batch until it is answered.
         places = config.limits.queued_insights + config.limits.queued_bulk + _PLACES_FOR_QUICK_REQUESTS

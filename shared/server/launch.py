@@ -18,12 +18,14 @@ from ..errors import ConfigError, ServerError
 from ..files import write_atomically, write_json
 from ..project.address import ADDRESS_FILE, LOG_FILE, Address
 from ..project.project import Project
-from ..project.properties import listeners, read_properties, store_properties
+from ..project.properties import STORE_DEFAULTS, listeners, read_properties, store_properties
 from ..project.store import Home, StoredRound
+from ..schema import whole_number
 from ..service.recording import Recording, probe_body
 from .overrides import Overrides
 
 _EXCEPTION = re.compile(r"(?:^|\] )(?:Caused by: )?(?:\w+\.)*(\w*(?:Error|Exception|MissingExtra): .*)", re.MULTILINE)
+_OF_THE_FRONT = {"default_response_timeout": "120", "max_bytes_in_flight": str(2**28)}
 _ANY_ROUND_TAKES_ONE = ("It is a good day", {"context": "It is a good day", "hypothesis": "Is it?"})
 
 
@@ -55,6 +57,12 @@ class Launch:
     @property
     def log(self) -> Path:
         return self.directory / LOG_FILE
+
+    def number(self, key: str) -> int:
+        """A setting of config.properties that FastAPI and Ray read."""
+        return whole_number(
+            self.properties.get(key, (STORE_DEFAULTS | _OF_THE_FRONT)[key]), f"{key} in config.properties"
+        )
 
     def check_ports(self) -> None:
         for host, port in listeners(self.properties):

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..archive.protocol import CONTENT_TYPE
-from ..errors import BadRequest, InvalidField, MethodNotAllowed, NotFound, RequestError, TooLarge
+from ..errors import BadRequest, InvalidField, MethodNotAllowed, NotFound, RequestError
 from ..fields import quoted
 from ..project.tokens import Gate
 from ..service.apis import as_response, path_in
@@ -23,7 +23,7 @@ class Conflict(RequestError):
     status = 409
 
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
 
 
 def new_app(**options: Any) -> FastAPI:
@@ -59,13 +59,3 @@ def check_token(request: Request, gate: Gate, key: str = "") -> None:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     if not gate.admits(given.strip() if scheme.lower() == "bearer" else key):
         raise Unauthorized("the token is missing or wrong; send the header 'Authorization: Bearer <token>'")
-
-
-async def read_body(request: Request, limit: int) -> bytes:
-    """Stops at the limit, whatever length the request declares."""
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise TooLarge(f"the body has more than {limit:,} bytes; split it into several requests")
-    return bytes(body)

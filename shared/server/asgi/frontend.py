@@ -22,11 +22,11 @@ from ...archive.protocol import ROUND_HEADER, TRUNCATED_HEADER, UNKNOWN_HEADER
 from ...errors import ConfigError, ServerError
 from ...playground.app import Playground
 from ...project.address import Address
-from ...project.properties import STORE_DEFAULTS, listeners
+from ...project.properties import listeners
 from ...project.store import Round, StoredRound
-from ...schema import whole_number
 from ...service.recording import Outbox
 from ...terminal import working
+from ...web.bodies import BytesInFlight
 from ...web.listening import listen, server_for
 from ..launch import Launch, probe_all
 from ..traffic.recorder import Recorder
@@ -47,10 +47,8 @@ class Frontend(ABC):
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._capacity, self._body_bytes = (
-            whole_number(launch.properties.get(key, STORE_DEFAULTS[key]), f"{key} in config.properties")
-            for key in ("job_queue_size", "max_request_size")
-        )
+        self._capacity, self._body_bytes = launch.number("job_queue_size"), launch.number("max_request_size")
+        self._bytes_in_flight = max(launch.number("max_bytes_in_flight"), 2 * self._body_bytes)
         self._catalog, self._metrics = Catalog(), Metrics()
         self._address = self._new_address()
         # A browser cannot send a token with a page load, so with auth on, the path is the secret.
@@ -140,6 +138,7 @@ class Frontend(ABC):
     def _apps(self) -> list[FastAPI]:
         inference = Inference(self._catalog, self._trials, self._metrics, self._address.token, self._body_bytes).app()
         self._playground.add_to(inference, "/playground")
+        inference.add_middleware(BytesInFlight, most=self._bytes_in_flight)
         if origins := self._launch.properties.get("cors_allowed_origin", "").replace(",", " ").split():
             inference.add_middleware(
                 CORSMiddleware,

@@ -25,7 +25,8 @@ from ...service.apis import APIS, openai, path_in, perspective
 from ...service.metrics import REQUESTS
 from ...service.recording import UID_HEADER
 from ...service.service import as_request_error
-from ...web.app import check_token, new_app, read_body, refuse
+from ...web.app import check_token, new_app, refuse
+from ...web.bodies import read_body
 from . import openapi, relik
 from .catalog import Catalog, ServedRound
 from .metrics import Metrics

@@ -1,4 +1,4 @@
-"""A round in local processes, each started again if it dies."""
+"""A round in local processes, each started again if it dies or is stuck."""
 
 import asyncio
 import itertools
@@ -25,6 +25,7 @@ from . import worker
 from .catalog import ServedRound
 from .frontend import Frontend
 from .metrics import Metrics
+from .watchdog import Watchdog
 
 _LONGEST_PAUSE_SECONDS = 30
 
@@ -47,11 +48,18 @@ class FastApi(Frontend):
 class _Link:
     """The frontend's end of one worker's socket."""
 
-    def __init__(self, pid: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.pid = pid
+    def __init__(self, pid: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, timeout: int) -> None:
+        self.pid, self.heard = pid, 0
         self.open: dict[int, asyncio.Future[Response]] = {}
         self._reader, self._writer = reader, writer
         self._keys = itertools.count()
+        self.watchdog = Watchdog(self, timeout)
+
+    def ping(self) -> None:
+        self._writer.write(worker.frame((worker.PING, None)))
+
+    def oldest(self) -> int | None:
+        return next(iter(self.open), None)
 
     async def ask(self, request: Request) -> Response:
         key = next(self._keys)
@@ -67,10 +75,11 @@ class _Link:
 
     async def receive(self) -> Any:
         (size,) = worker.LENGTH.unpack(await self._reader.readexactly(worker.LENGTH.size))
+        self.heard += 1
         return pickle.loads(await self._reader.readexactly(size))
 
     def close(self) -> None:
-        self._writer.close()
+        self._writer.transport.abort()  # a worker that is stuck would never read what is left to write
         # They are not tried again: one of them may be what killed the worker.
         for future in self.open.values():
             if not future.done():
@@ -86,6 +95,7 @@ class Pool(ServedRound):
         Record.load(archive)  # so that an error names the user's file
         super().__init__(Path(shutil.copy(archive, self._folder)), capacity, launch.overrides, is_shadow=is_shadow)
         self._metrics, self._log = metrics, launch.log
+        self._timeout = launch.number("default_response_timeout")
         self._links: dict[int, _Link] = {}
         self._keepers: list[asyncio.Task[None]] = []
 
@@ -102,12 +112,14 @@ class Pool(ServedRound):
 
     async def workers(self) -> list[tuple[bool, int | None]]:
         links = map(self._links.get, range(len(self._keepers)))
-        return [(bool(link), link.pid if link else None) for link in links]
+        return [(bool(link and link.watchdog.is_responsive), link.pid if link else None) for link in links]
 
     async def _answer(self, request: Request) -> Response:
         if not self._links:
             raise Overloaded(f"{self.record.name} is starting; try again shortly")
-        return await min(self._links.values(), key=lambda link: len(link.open)).ask(request)
+        if not (links := [each for each in self._links.values() if each.watchdog.is_responsive]):
+            raise Overloaded(f"no worker of {self.record.name} responds; try again shortly")
+        return await min(links, key=lambda link: len(link.open)).ask(request)
 
     async def _keep(self, slot: int, loaded: asyncio.Future[None]) -> None:
         """Keep one worker alive. Only a failure of its first load is final."""
@@ -121,7 +133,7 @@ class Pool(ServedRound):
                     self._links[slot], pause = link, 0
                     with suppress(asyncio.InvalidStateError):
                         loaded.set_result(None)
-                    await self._relay(link)
+                    await self._watch(link)
             except (EOFError, ConnectionError):
                 pass
             except (OSError, ServerError) as error:
@@ -134,6 +146,18 @@ class Pool(ServedRound):
             logger.error("A worker of %s is down (%s); starting it again in %g s", self.record.name, cause, pause)
             await asyncio.sleep(pause)
             pause = min(2 * pause or 1, _LONGEST_PAUSE_SECONDS)
+
+    async def _watch(self, link: _Link) -> None:
+        """Relay its replies, until it dies or is stuck. Either raises."""
+        relay, watchdog = asyncio.create_task(self._relay(link)), asyncio.create_task(link.watchdog.until_stuck())
+        try:
+            await asyncio.wait((relay, watchdog), return_when=asyncio.FIRST_COMPLETED)
+            if not relay.done():
+                raise ServerError(watchdog.result())
+            relay.result()
+        finally:
+            relay.cancel()
+            watchdog.cancel()
 
     async def _relay(self, link: _Link) -> None:
         while True:
@@ -161,6 +185,6 @@ class Pool(ServedRound):
                 )
             stack.callback(process.wait)
             stack.callback(process.kill)
-            link = _Link(process.pid, *await asyncio.open_connection(sock=ours))
+            link = _Link(process.pid, *await asyncio.open_connection(sock=ours), self._timeout)
             stack.callback(link.close)
             yield link

@@ -2,7 +2,7 @@
 
 Messages are pickles, on a socket pair that only the frontend holds the other end of. The frontend
 sends ``(key, request)``, or ``(key, None)`` when that client has gone. The worker first sends
-None, or why it cannot load; then ``(key, response, samples)`` for each request.
+None, or why it cannot load; then ``(key, response, samples)`` for each request, and for each `PING`.
 """
 
 import atexit
@@ -35,6 +35,8 @@ from ..traffic.priority import give_way, shadow_variables
 
 LENGTH = struct.Struct("!Q")
 BATCH_SIZE = 64
+PING = -1
+"""A key that comes with no request, and goes back with no response."""
 SHADOW = "shadow"
 
 
@@ -101,6 +103,9 @@ class _Worker:
         key, request = pickle.loads(self._read(size))
         if request is not None:
             self._waiting[key] = request
+        elif key == PING:
+            with self._sending:
+                self._front.sendall(frame((PING, None, [])))
         elif waiting := self._running.get(key):
             waiting.cancel()
         else:

@@ -199,6 +199,8 @@ class _Deployment(ServedRound):
             # Slow requests hold their places while they wait, and must leave some for quick ones.
             max_ongoing_requests=limits.queued_insights + limits.queued_bulk + BATCH_SIZE,
             max_constructor_retry_count=3,
+            health_check_period_s=2,  # three that fail replace a replica
+            health_check_timeout_s=15,
             graceful_shutdown_wait_loop_s=0.1,
             logging_config={"enable_access_log": False},
         )

@@ -15,17 +15,21 @@ UNSHARE = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--
 INSIDE = "TESTS_IN_NAMESPACE"
 
 
+def isolated(*command, **variables):
+    """The arguments of `subprocess.run` that run the command in namespaces of its own."""
+    script = 'ip link set lo up && mount -t tmpfs tmpfs /dev/shm && "$@"'
+    variables |= {INSIDE: "1", "RAY_TMPDIR": "/dev/shm", "RAY_USAGE_STATS_ENABLED": "0"}
+    return {"args": [*UNSHARE, "sh", "-c", script, "sh", *command], "cwd": CHECKOUT, "env": os.environ | variables}
+
+
 def run_isolated(*words, **variables):
     """Run pytest with these arguments in namespaces of its own, and fail if it does."""
     possible = shutil.which("ip") and shutil.which("unshare") and not subprocess.run([*UNSHARE, "true"]).returncode
     if not possible and os.environ.get("CI") != "true":
         pytest.skip("needs root, unshare and iproute2, to keep Ray in a network namespace")
-    script = 'ip link set lo up && mount -t tmpfs tmpfs /dev/shm && "$@"'
-    command = [*UNSHARE, "sh", "-c", script, "sh", sys.executable, "-m", "pytest", "-q", "--tb=short", *words]
-    variables |= {INSIDE: "1", "RAY_TMPDIR": "/dev/shm", "RAY_USAGE_STATS_ENABLED": "0"}
+    command = isolated(sys.executable, "-m", "pytest", "-q", "--tb=short", *words, **variables)
     # Linux shares the CPUs by session first. In ours, other tests would starve a server's threads of low priority.
-    options = {"cwd": CHECKOUT, "env": os.environ | variables, "start_new_session": True}
-    done = subprocess.run(command, capture_output=True, text=True, **options)
+    done = subprocess.run(**command, capture_output=True, text=True, start_new_session=True)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout + done.stderr
 
 

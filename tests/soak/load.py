@@ -13,9 +13,8 @@ from urllib.parse import urlsplit
 from shared.config import Limits
 
 from .rig import MARKER, megabytes, processes, workers
-from .traffic import run_all
+from .traffic import BUSY, run_all
 
-BUSY = "503 with Retry-After"
 LONG_INSIGHT = {"text": f"{MARKER} the soup was cold " * 120, "steps": 1000}
 
 
@@ -32,8 +31,8 @@ def mixed_load(server, traffic, requests, clients, most_growth=math.inf):
 
     refused = outcomes.pop(("insight", BUSY), 0)
     assert {outcome for _, outcome in outcomes} == {"answered"}, outcomes
-    assert {kind for kind, _ in outcomes} == {"signed", "bulk", "embed", "insight", "bad"}, outcomes
-    assert len(pids) == 2
+    assert {kind for kind, _ in outcomes} >= {"signed", "bulk", "embed", "insight", "bad"}, outcomes
+    assert len(pids) == len(server.address.tasks())
     assert {each.pid for each in workers(server)} == pids
     assert sizes[-1][1] <= (1 + most_growth) * sizes[0][1], sizes
     return (
@@ -55,7 +54,7 @@ def killed_workers(server, traffic, kills, clients):
             # Some clients always have a slow reply open when the worker dies.
             call = traffic.insight(number, 200) if first < 2 else traffic.mixed(number)
             outcomes[outcome := call.outcome(server)] += 1
-            assert outcome == "answered" or call.kind != "embed", f"the other round gave {outcome}"
+            assert outcome == "answered" or call.kind not in ("embed", "other"), f"the other round gave {outcome}"
         return outcomes
 
     with ThreadPoolExecutor(clients) as pool:

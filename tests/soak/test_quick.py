@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.servers import serving
 
-from . import limits, load, privacy, storage
+from . import changes, limits, load, privacy, storage
 from .rig import BACKENDS, build_rounds
 from .traffic import Traffic
 
@@ -26,7 +26,10 @@ def traffic(models):
 
 @pytest.fixture(scope="module", params=BACKENDS)
 def server(request, module_project, models):
-    with serving(module_project, "--all", "--backend", request.param) as server, privacy.only_loopback(server):
+    with (
+        serving(module_project, "sentiment", "embed", "--backend", request.param) as server,
+        privacy.only_loopback(server),
+    ):
         yield server
 
 
@@ -44,6 +47,11 @@ def test_limits_from_both_sides(server):
 
 def test_a_killed_worker(server, traffic):
     load.killed_workers(server, traffic, kills=1, clients=6)
+
+
+@pytest.mark.parametrize("server", ["fastapi"], indirect=True)  # TorchServe takes two minutes to give up
+def test_a_frozen_worker(server, traffic):
+    changes.frozen_worker(server, traffic, "fastapi", clients=2)
 
 
 def test_nothing_leaks(server, traffic, module_project):

@@ -15,6 +15,7 @@ from tests.support.checkpoints import WORDS, Reference
 
 from .rig import MARKER
 
+BUSY = "503 with Retry-After"
 BAD = [
     ({"text": 7, "note": MARKER}, 422),
     ({"text": f"{MARKER} \ud83c"}, 422),
@@ -37,7 +38,7 @@ class Call:
     def outcome(self, server):
         """Return "answered", or the status or the error that came instead. A wrong answer or a hang raises."""
         try:
-            status, headers, reply = server.send(self.path, self.body, timeout=120)
+            status, headers, reply = server.send(self.path, self.body, timeout=300)
         except (ConnectionError, http.client.HTTPException):
             return "cut off"
         if status >= 500:
@@ -52,6 +53,9 @@ class Call:
 
 
 class Traffic:
+    other = None
+    """Makes a call to one of the other modes, if those are served."""
+
     def __init__(self, models):
         """Work out with transformers what each of 100 texts must give."""
         chance = random.Random(0)
@@ -65,6 +69,7 @@ class Traffic:
     def mixed(self, number):
         """The same call for the same number; a tenth are bad."""
         kinds = [self.signed] * 62 + [self.bulk] * 8 + [self.large] * 2 + [self.embed] * 15 + [self.insight] * 3
+        kinds[:30] = [self.other or self.signed] * 30
         return random.Random(f"kind {number}").choice(kinds + [self.bad] * 10)(number)
 
     def signed(self, number):
@@ -74,7 +79,7 @@ class Traffic:
         def check(reply):
             assert verify(request, reply, task="sentiment", round_id=1)["prob"] == self.prob[text]
 
-        return Call("signed", "/predictions/sentiment", request, check)
+        return Call("signed", "/predictions/sentiment/r1", request, check)
 
     def bulk(self, number, count=4):
         texts = self._some(number, count)
@@ -82,7 +87,7 @@ class Traffic:
         def check(reply):
             assert [[each["score"] for each in row] for row in reply] == [self.prob[text] for text in texts]
 
-        return Call("bulk", "/predictions/sentiment", {"inputs": texts}, check)
+        return Call("bulk", "/predictions/sentiment/r1", {"inputs": texts}, check)
 
     def large(self, number):
         return self.bulk(number, 80)
@@ -101,7 +106,7 @@ class Traffic:
         def check(reply):
             assert ([span["text"] for span in reply["spans"]], reply["prob"]) == (text.split(), self.prob[text])
 
-        return Call("insight", "/explanations/sentiment", {"text": text, "steps": steps}, check)
+        return Call("insight", "/explanations/sentiment/r1", {"text": text, "steps": steps}, check)
 
     def bad(self, number):
         body, status = random.Random(number).choice(BAD)

@@ -15,7 +15,7 @@ from ...project.store import StoredRound
 from ...web.listening import DRAIN_SECONDS
 from ..overrides import Overrides, changed, changes_for
 
-_START_SECONDS = 600
+START_SECONDS = 600
 
 
 class ServedRound(ABC):
@@ -49,9 +49,9 @@ class ServedRound(ABC):
     async def start(self, workers: int) -> None:
         """Return once the round can answer, or raise a ServerError with the true cause."""
         try:
-            await asyncio.wait_for(self._start(workers), _START_SECONDS)
+            await asyncio.wait_for(self._start(workers), START_SECONDS)
         except TimeoutError:
-            raise ServerError(f"{self.record.name} was not ready after {_START_SECONDS} seconds") from None
+            raise ServerError(f"{self.record.name} was not ready after {START_SECONDS} seconds") from None
 
     async def answer(self, request: Request) -> Response:
         if self._open >= self._capacity:

@@ -4,11 +4,9 @@ Bodies pass through as bytes: only the archive's own code reads them.
 """
 
 import asyncio
-import codecs
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
-import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.background import BackgroundTask
@@ -26,7 +24,8 @@ from ...service.metrics import REQUESTS
 from ...service.recording import UID_HEADER
 from ...service.service import as_request_error
 from ...web.app import check_token, new_app, refuse
-from ...web.bodies import read_body
+from ...web.bodies import aside, read_body
+from ..traffic.shares import field_of
 from . import openapi, relik
 from .catalog import Catalog, ServedRound
 from .metrics import Metrics
@@ -73,7 +72,8 @@ class Inference:
     async def ask_model(self, request: Request) -> Response:
         """Another server's API at the root, where "model", in the query or the body, picks the round."""
         call = await self._read(request, Route(path=request.scope["path"].removeprefix("/")))
-        served, is_named = self._named_in(call, request.query_params.get("model"))
+        model = request.query_params.get("model") or await aside(call.body, lambda: field_of(call.body, "model"))
+        served, is_named = self._named_in(call, model)
         return await self._answer(request, served, call, is_named=is_named)
 
     async def list_models(self, request: Request) -> Response:
@@ -87,9 +87,10 @@ class Inference:
 
     async def link_entities(self, request: Request) -> Response:
         call = await self._read(request, Route())
+        limits = relik.linker(self._catalog).config.limits
+        call = await aside(call.body, partial(relik.with_query, call, request.scope["query_string"], limits))
+        await aside(call.body, partial(relik.check_unsigned, call))
         served = relik.linker(self._catalog)
-        call = relik.with_query(call, request.scope["query_string"], served.config.limits)
-        relik.check_unsigned(call)
         response = await self._answer(request, served, call, is_named=relik.names_a_round())
         if response.status_code != 200 or not relik.wants_exact_replies():
             return response
@@ -133,7 +134,7 @@ class Inference:
         """A trial takes only requests that leave the choice of the round to the server."""
         uid = request.headers.get(UID_HEADER, "").encode("latin-1").decode(errors="replace") or None
         if not is_named:
-            served = self._trials.choose(served, call, uid)
+            served = await self._trials.choose(served, call, uid)
         work = asyncio.create_task(served.answer(call))
         hang_up = asyncio.ensure_future(request.receive())  # after the body, the only message left
         hang_up.add_done_callback(lambda _: work.cancel())
@@ -158,8 +159,6 @@ class Inference:
         def fits(served: ServedRound) -> bool:
             return call.route.path in served.record.interface.schemas
 
-        with suppress(ValueError, AttributeError):  # the round says what is wrong with such a body
-            model = model or orjson.loads(call.body.removeprefix(codecs.BOM_UTF8)).get("model")
         task, _, version = (model if isinstance(model, str) else "").partition("/")
         modes = APIS[call.route.path].translators
         if any(each.record.mode in modes for each in self._catalog.versions(task)):

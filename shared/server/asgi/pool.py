@@ -22,7 +22,7 @@ from ...archive.unpacking import scratch_directory
 from ...errors import Overloaded, ServerError
 from ..launch import Launch
 from . import worker
-from .catalog import ServedRound
+from .catalog import START_SECONDS, ServedRound
 from .frontend import Frontend
 from .metrics import Metrics
 from .watchdog import Watchdog
@@ -128,7 +128,7 @@ class Pool(ServedRound):
             cause = "its process died"
             try:
                 async with self._process() as link:
-                    if refusal := await link.receive():
+                    if refusal := await asyncio.wait_for(link.receive(), START_SECONDS):
                         raise ServerError(refusal)
                     self._links[slot], pause = link, 0
                     with suppress(asyncio.InvalidStateError):
@@ -136,6 +136,8 @@ class Pool(ServedRound):
                     await self._watch(link)
             except (EOFError, ConnectionError):
                 pass
+            except TimeoutError:
+                cause = f"it was not ready after {START_SECONDS} seconds"
             except (OSError, ServerError) as error:
                 cause = str(error)
             finally:

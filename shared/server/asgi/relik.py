@@ -1,6 +1,5 @@
 """What ReLiK's clients expect of ``/api/relik``: options in the query, one model for the route, and its own reply."""
 
-import codecs
 import json
 import math
 import os
@@ -17,6 +16,7 @@ from ...errors import BadRequest, ConfigError, InvalidField, NotFound
 from ...fields import quoted
 from ...service import wire
 from ...service.receipts import refuse_receipt
+from ..traffic.shares import field_of
 from .catalog import Catalog, ServedRound
 
 PATH = "/api/relik"
@@ -81,8 +81,7 @@ def with_query(request: Request, query: bytes, limits: Limits) -> Request:
 
 def check_unsigned(request: Request) -> None:
     """The round may get another body than the client sent, and the client another reply than the round gave."""
-    with suppress(orjson.JSONDecodeError):  # plain text, or a body whose fault the round names
-        refuse_receipt(orjson.loads(request.body.removeprefix(codecs.BOM_UTF8)), PATH.removeprefix("/"))
+    refuse_receipt({"receipt": field_of(request.body, "receipt")}, PATH.removeprefix("/"))
 
 
 def wants_exact_replies() -> bool:

@@ -11,6 +11,7 @@ from ...project.store import Home
 from ...project.trials import Trial, read_trials
 from ...service.recording import Outbox, exchange_of, is_traffic
 from ...terminal import printable, say
+from ...web.bodies import aside
 from ..traffic.recorder import Recorder, require_extra, what_is_stored
 from ..traffic.shares import field_of, place_of
 from .catalog import Catalog, Opener, ServedRound
@@ -35,14 +36,14 @@ class Trials:
     def __iter__(self) -> Iterator[Trial]:
         return iter([each.trial for each in list(self._running.values())])
 
-    def choose(self, default: ServedRound, request: Request, uid: str | None) -> ServedRound:
+    async def choose(self, default: ServedRound, request: Request, uid: str | None) -> ServedRound:
         """The round for a request that named only the task. A `uid` in the body comes first."""
         running = self._running.get(default.task)
         if running is None or running.trial.share is None:
             return default
         if request.route.path not in running.candidate.record.interface.schemas:
             return default
-        own = field_of(request.body, "uid")
+        own = await aside(request.body, lambda: field_of(request.body, "uid"))
         is_in_share = place_of(running.trial.name, uid if own is None else own) < running.trial.share
         return running.candidate if is_in_share else default
 
@@ -55,7 +56,7 @@ class Trials:
             return
         if recording and recording.draws():
             self._outbox.put(exchange_of(served.record, request, response, uid, recording.retention))
-        if running and running.shadow and not _asks_for_insight(request):
+        if running and running.shadow and not await aside(request.body, lambda: _asks_for_insight(request)):
             running.shadow.follow(request, exchange_of(served.record, request, response, uid, running.trial.retention))
 
     async def begin(self, trial: Trial, candidate: ServedRound) -> None:

@@ -2,17 +2,24 @@
 
 import codecs
 import hashlib
+import json
 import random
 from contextlib import suppress
 from typing import Any
 
 import orjson
 
+from ...web.bodies import SMALL_BYTES
+
 
 def field_of(body: bytes, name: str) -> Any:
     """None unless the body is a JSON object that has it. The round says what is wrong with any other."""
-    with suppress(ValueError, AttributeError):
-        return orjson.loads(body.removeprefix(codecs.BOM_UTF8)).get(name)
+    with suppress(ValueError, AttributeError, RecursionError):
+        if len(body) <= SMALL_BYTES:
+            return orjson.loads(body.removeprefix(codecs.BOM_UTF8)).get(name)
+        if f'"{name}"'.encode() in body:
+            # Hooks written in Python let the event loop run meanwhile. A parser in C alone would hold the GIL.
+            return json.loads(body, parse_float=lambda each: float(each), parse_int=lambda each: int(each)).get(name)
     return None
 
 

@@ -27,17 +27,16 @@ def soak(backend, scratch, requests, kills):
     traffic = Traffic(models)
     traffic.other = modes.OtherModes(project, traffic.texts)
     tasks = dict.fromkeys(each.task for each in project.rounds())
-    with serving(project, *tasks, "--backend", backend) as server:
-        # Ray listens widely, which is why it runs where there is no other network.
-        with nullcontext() if backend == "ray" else privacy.only_loopback(server):
-            yield "mixed load", load.mixed_load(server, traffic, requests, clients=64, most_growth=0.05)
-            if backend != "ray":
-                yield "overload", load.overload(server, traffic)
-                yield "limits", limits.limits_from_both_sides(server)
-                yield "privacy", privacy.nothing_leaks(server, traffic, project)
-            yield "changes", changes.changes_under_load(server, traffic, project, backend, clients=16)
-            yield "kills", load.killed_workers(server, traffic, kills, clients=16)
-            yield "frozen worker", changes.frozen_worker(server, traffic, backend, clients=16)
+    watched = nullcontext if backend == "ray" else privacy.only_loopback  # Ray runs where there is no other network
+    with serving(project, *tasks, "--backend", backend) as server, watched(server):
+        yield "mixed load", load.mixed_load(server, traffic, requests, clients=64, most_growth=0.05)
+        if backend != "ray":
+            yield "overload", load.overload(server, traffic)
+            yield "limits", limits.limits_from_both_sides(server)
+            yield "privacy", privacy.nothing_leaks(server, traffic, project)
+        yield "changes", changes.changes_under_load(server, traffic, project, backend, clients=16)
+        yield "kills", load.killed_workers(server, traffic, kills, clients=16)
+        yield "frozen worker", changes.frozen_worker(server, traffic, backend, clients=16)
     if backend == BACKENDS[0]:
         yield "full disk", storage.full_disk(scratch, models["sentiment"]) if os.geteuid() == 0 else "needs root"
 

@@ -30,9 +30,10 @@ def _loaded(server, call_of, clients):
         own = Counter()
         for number in count(first, clients):
             if stop.wait(0.02):
-                return own
+                break
             call = call_of(number)
             own[call.kind, call.outcome(server)] += 1
+        return own
 
     with ThreadPoolExecutor(clients) as pool:
         running = [pool.submit(client, first) for first in range(clients)]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import select
 import socket
 import time
@@ -32,7 +33,7 @@ def mixed_load(server, traffic, requests, clients, most_growth=math.inf):
     refused = outcomes.pop(("insight", BUSY), 0)
     assert {outcome for _, outcome in outcomes} == {"answered"}, outcomes
     assert {kind for kind, _ in outcomes} >= {"signed", "bulk", "embed", "insight", "bad"}, outcomes
-    assert len(pids) == len(server.address.tasks())
+    assert len(pids) == len(re.search("Ready: (.*) on ", server.banner)[1].split(", "))
     assert {each.pid for each in workers(server)} == pids
     assert sizes[-1][1] <= (1 + most_growth) * sizes[0][1], sizes
     return (

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..client import base_url
-from ..errors import ConfigError, DataError
+from ..errors import ConfigError, DataError, ServerError
 from ..project.address import Address
-from ..project.project import Project
+from ..project.project import TASK_NAME, Project
 from ..project.store import Home, Store
 
 
@@ -62,6 +62,25 @@ def home_of(arguments: Namespace, *, changes: bool = False) -> Home:
         if len(stores) != 1:
             raise ConfigError(f"{error}. Or pass --store {' or '.join(stores) or 'DIR'}") from None
         return Store.at(Path(stores[0]))
+
+
+def servers_of(place: Home | Address) -> list[Address]:
+    """For a command that has nothing to do without one. It tries no other address, which may be another project's."""
+    if isinstance(place, Address):
+        return [place]
+    if servers := [replace(each, store=str(place.archives)) for each in Address.running(place) if each.management_url]:
+        return servers
+    whose, flag = ("this project", "") if isinstance(place, Project) else (place.archives, " --store")
+    raise ServerError(
+        f"no server of {whose} is running, and no other address was tried; start one with `roundserve serve{flag}`, "
+        "or name one with --url and --management-url"
+    )
+
+
+def task_in(text: str) -> str:
+    if not TASK_NAME.fullmatch(task := text.strip("/").removeprefix("tasks/")):
+        raise ConfigError(f"name a task alone, such as sentiment, not {text!r}")
+    return task
 
 
 def add_request(parser: ArgumentParser) -> None:

@@ -18,6 +18,7 @@ from ..errors import ConfigError
 from ..keys import KINDS, Key, PrivateKey, kind_for, public_keys, read_keys, secrets_path, variables_set
 from ..project.secrets import kinds_on_file, retire_key, rotate_key
 from ..terminal import say
+from ._reasons import add_reason
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,6 +30,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     actions.add_parser("list", help="show each key's id, date and state, oldest first")
     retire = actions.add_parser("retire", help="refuse every reply that a key has signed")
     retire.add_argument("key_id", metavar="KEY_ID", help="as `keys list` and replies show it")
+    add_reason(rotate)
+    add_reason(retire)
     actions.add_parser("public", help="print the Ed25519 keys that are not retired, as a JWKS that anyone may have")
 
 
@@ -38,11 +41,11 @@ def run(arguments: Namespace) -> None:
         return
     if arguments.action == "rotate":
         for kind in [kind_for(arguments.signature)] if arguments.signature else kinds_on_file() or [Key]:
-            rotate_key(kind)
+            rotate_key(kind, arguments.reason)
     elif not kinds_on_file():
         raise ConfigError(f"there is no secrets file at {secrets_path()}; make one with `roundserve keys rotate`")
     elif arguments.action == "retire":
-        retire_key(arguments.key_id)
+        retire_key(arguments.key_id, arguments.reason)
     for kind in kinds_on_file():
         _list(kind)
 

@@ -2,14 +2,15 @@
 
 The round is built if needed, loaded if needed, and must answer a real request first. With no
 server running, it answers in this process. If its folder has a gates.json, it must pass those
-gates too, or the exit status is 3. If it fails, nothing changes. To roll back, promote the
-earlier round, or an earlier build of this one.
+gates too, or the exit status is 3. A change of mode, labels, vector width or signature scheme
+would break callers, and needs --allow-breaking. If a check fails, nothing changes. `roundserve
+history` shows each promotion, and `roundserve rollback` undoes the last.
 
 With --shadow or --share, the round is only tried on live traffic, after the same checks. That
 needs the FastAPI or Ray backend. --end-trial undoes either, and so does any full promotion.
 
 Examples:
-  roundserve promote sentiment/r2
+  roundserve promote sentiment/r2 --reason "retrained on March"
   roundserve promote sentiment/r2 --shadow
   roundserve promote sentiment/r2 --share 10%
   roundserve promote sentiment --end-trial
@@ -20,12 +21,12 @@ Examples:
 
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..errors import ConfigError
 from ..lifecycle import trial
+from ..lifecycle.journal import Gates, Intent
 from ..lifecycle.promotion import promote, promote_remotely
 from ..project.address import Address
 from ..project.project import GATES_FILE, TASK_NAME, Project, RoundFolder
@@ -36,6 +37,7 @@ from ..terminal import say
 from ._arguments import add_management, home_of, remote_of
 from ._durations import add_retention
 from ._gates import PAST_A_LIMIT, add_all_rows
+from ._reasons import add_reason
 from ._shares import share_of_traffic
 
 
@@ -49,6 +51,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--reload", action="store_true", help="load it anew, beside the build that a server runs")
     parser.add_argument("--digest", metavar="D", help="go back to the replaced build that has it; implies --reload")
     parser.add_argument("--skip-gates", action="store_true", help="promote it without running its gates")
+    parser.add_argument("--allow-breaking", action="store_true", help="go on even if callers would break")
+    add_reason(parser)
     add_all_rows(parser)
     add_management(parser)
     group = parser.add_argument_group("a trial on live traffic")
@@ -85,7 +89,13 @@ def _check_name(name: str, place: Home | Address, *, needs_round: bool) -> None:
 
 
 def _options(arguments: Namespace, name: str, place: Home | Address) -> dict[str, Any]:
-    options = {"reload": arguments.reload, "digest": arguments.digest, "check": _check(arguments, name, place)}
+    intent = Intent(
+        reason=arguments.reason,
+        allows_breaking=arguments.allow_breaking,
+        gates=_gates(arguments, name, place),
+        skips_gates=arguments.skip_gates,
+    )
+    options = {"reload": arguments.reload, "digest": arguments.digest, "intent": intent}
     return (
         options if isinstance(place, Address) else options | {"as_built": arguments.as_built or bool(arguments.store)}
     )
@@ -99,7 +109,7 @@ def _promote(arguments: Namespace, name: str, place: Home | Address) -> None:
     else:
         ended = read_trials(place.archives).get(task)
         servers, lasts = promote(place, name, **options)
-    print(f"{name} is current {_where(servers, lasts)}")
+    print(f"{name} is current {where(servers, lasts)}")
     if ended:
         say(f"The trial of {ended.name} has ended")
 
@@ -111,7 +121,7 @@ def _try(arguments: Namespace, name: str, place: Home | Address) -> None:
     else:
         done = trial.begin(place, name, terms, **options)
     task = done.trial.task
-    print(f"{done.trial} {_where(done.servers, done.is_recorded)}")
+    print(f"{done.trial} {where(done.servers, done.is_recorded)}")
     if not done.servers:
         say(f"No server has {task} now. TorchServe, the default, cannot run a trial; {OTHER_BACKENDS}.")
     if arguments.shadow:
@@ -121,16 +131,20 @@ def _try(arguments: Namespace, name: str, place: Home | Address) -> None:
 
 
 def _end_trial(arguments: Namespace, name: str, place: Home | Address) -> None:
-    done = trial.end_remotely(place, name) if isinstance(place, Address) else trial.end(place, name)
-    print(f"The trial of {done.trial.name} has ended {_where(done.servers, done.is_recorded)}")
+    done = (
+        trial.end_remotely(place, name, arguments.reason)
+        if isinstance(place, Address)
+        else trial.end(place, name, arguments.reason)
+    )
+    print(f"The trial of {done.trial.name} has ended {where(done.servers, done.is_recorded)}")
 
 
-def _where(servers: list[Address], lasts: bool) -> str:
+def where(servers: list[Address], lasts: bool) -> str:
     where = f"on {', '.join(each.url for each in servers)} " if servers else ""
     return where + (f"{'and ' * bool(servers)}from the next start" if lasts else "only until it restarts")
 
 
-def _check(arguments: Namespace, name: str, place: Home | Address) -> Callable[[Path | str | None], None] | None:
+def _gates(arguments: Namespace, name: str, place: Home | Address) -> Gates | None:
     """What holds an archive, or the one that has a digest, to the round's gates. None if there are none to run."""
     if arguments.skip_gates:
         say(f"Skipping the gates of {name}")
@@ -141,13 +155,22 @@ def _check(arguments: Namespace, name: str, place: Home | Address) -> Callable[[
 
     keeper = Keeper(round, place, is_going_back=bool(arguments.digest))
 
-    def check(offer: Path | str | None) -> None:
+    def check(offer: Path | str | None) -> list[dict[str, Any]]:
         results = keeper.run(offer if isinstance(offer, Path) else keeper.own_copy(offer))
         say(results.as_text(all_rows=arguments.all_rows))
         if not results.passed:
             raise _Refused(_if_current_anyway(round) if isinstance(place, Project) else "")
+        return [_without_texts(each.as_json()) for each in results.gates]
 
     return check
+
+
+def _without_texts(gate: dict[str, Any]) -> dict[str, Any]:
+    """For the history. Rows, notes and messages may quote the file."""
+    checks = [
+        {key: each[key] for key in ("key", "kind", "label", "value", "limit", "passed")} for each in gate["checks"]
+    ]
+    return {key: gate[key] for key in ("file", "sha256", "rows", "passed")} | {"checks": checks}
 
 
 def _gated_round(place: Home | Address, name: str) -> RoundFolder | None:

@@ -30,6 +30,8 @@ from ..project.tokens import remark_on_tokens
 from ..project.trials import RETENTION
 from ..server.backends import BACKENDS, open_backend
 from ..server.launch import Launch, announce
+from ..server.leftovers import watched
+from ..server.log import rotating
 from ..server.overrides import THREADS, read_overrides, remark_on_strays
 from ..server.traffic.recorder import what_is_stored
 from ..service.recording import Recording
@@ -85,7 +87,12 @@ def run(arguments: Namespace) -> None:
         os.environ["TORCH_NUM_THREADS"] = str(overrides[THREADS])  # which the code of every archive reads
     playground = getattr(server, "playground_url", None)  # TorchServe serves no pages
     try:
-        with server.running(rounds) as address, announce(launch, address, rounds, playground):
+        with (
+            watched(launch.directory),
+            server.running(rounds) as address,
+            announce(launch, address, rounds, playground),
+            rotating(launch.log),
+        ):
             server.wait()
     except KeyboardInterrupt:
         return

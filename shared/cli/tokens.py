@@ -15,6 +15,7 @@ from argparse import ArgumentParser, Namespace
 
 from ..project.tokens import NOT_ON_TORCHSERVE, add_token, read_tokens, revoke_token, tokens_path
 from ..terminal import printable, say
+from ._reasons import add_reason
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,15 +24,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add.add_argument("name", metavar="NAME")
     add.add_argument("--manage", action="store_true", help="it also opens the management port, and so can run code")
     actions.add_parser("list", help="show each token's name, date and rights")
-    actions.add_parser("revoke", help="refuse a token from now on").add_argument("name", metavar="NAME")
+    revoke = actions.add_parser("revoke", help="refuse a token from now on")
+    revoke.add_argument("name", metavar="NAME")
+    add_reason(add)
+    add_reason(revoke)
 
 
 def run(arguments: Namespace) -> None:
     if arguments.action == "add":
-        print(add_token(arguments.name, manage=arguments.manage))
+        print(add_token(arguments.name, manage=arguments.manage, reason=arguments.reason))
         say(f"Added {arguments.name} to {tokens_path()}. The token cannot be shown again.\n{NOT_ON_TORCHSERVE}.")
     elif arguments.action == "revoke":
-        revoke_token(arguments.name)
+        revoke_token(arguments.name, arguments.reason)
         say(f"Revoked {arguments.name} in {tokens_path()}")
     else:
         tokens = read_tokens(tokens_path())

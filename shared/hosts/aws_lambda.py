@@ -4,7 +4,9 @@ import base64
 import gzip
 import json
 import re
+import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from ..errors import BadRequest, MethodNotAllowed, NotFound, RequestError, Round
 from ..fields import quoted
 from ..service import Service, wire
 from ..service.apis import APIS, as_response, path_in
+from ..service.request_ids import REQUEST_ID_HEADER, log_line, request_id
 from ..service.wire import as_body
 
 MAX_REPLY_BYTES = 6 * 2**20
@@ -62,11 +65,17 @@ class LambdaHandler:
     def _over_http(self, event: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
         path = (_text_at(event, "rawPath") or _text_at(event, "path")).rstrip("/")
         route = self._route(path)
+        identifier = request_id(
+            _header(event, REQUEST_ID_HEADER.lower()) or _text_at(event, "requestContext", "requestId")
+        )
+        own = {REQUEST_ID_HEADER: identifier}
         try:
-            result = _within_limit(self._respond(event, path, route), event)
+            response = self._respond(event, path, route)
+            result = _within_limit(replace(response, headers=response.headers | own), event)
         except RequestError as error:
             allow = {"Allow": ", ".join(_methods_of(route))} if isinstance(error, MethodNotAllowed) else {}
-            result = _result(as_response(error, route.path, self._service.headers | allow), event)
+            result = _result(as_response(error, route.path, self._service.headers | allow | own), event)
+        sys.stderr.write(log_line(identifier, result["statusCode"], self._service.record.name))
         return result["statusCode"], result
 
     def _respond(self, event: Mapping[str, Any], path: str, route: Route) -> Response:

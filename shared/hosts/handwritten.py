@@ -14,7 +14,7 @@ from ..errors import ConfigError, InvalidField
 from ..service import wire
 from ..service.service import as_request_error
 from .torchserve import handler_initialize
-from .torchserve_batching import is_grpc, read_request, write_response
+from .torchserve_batching import is_grpc, log, read_request, request_line, return_id, write_response
 
 
 class HandwrittenHandler:
@@ -27,6 +27,11 @@ class HandwrittenHandler:
         self._handle = _load(import_module("handler"), context)
 
     def handle(self, data: list[dict[str, Any]], context: Any) -> list[Any]:
+        clients_id, replies = return_id(context, 0), self._answer(data, context)
+        log(request_line(context.get_request_id(0), clients_id, context.get_response_status(0)[0], self._name))
+        return replies
+
+    def _answer(self, data: list[dict[str, Any]], context: Any) -> list[Any]:
         (row,) = data  # these archives are built with a batch size of 1
         context.set_response_header(0, ROUND_HEADER, self._name)
         if is_grpc(context, 0):  # TorchServe kills a worker that leaves the end of a stream unsaid

@@ -3,10 +3,13 @@
 import copy
 import logging
 import re
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
+import psutil
 import torch
 from ts.metrics.metric_type_enum import MetricTypes
 from ts.torch_handler.base_handler import BaseHandler
@@ -18,10 +21,11 @@ from ..errors import ArchiveError, NotFound
 from ..models.engines import ENGINES
 from ..pipelines.base import Job, Reply
 from ..service import Service
-from ..service.metrics import Metric
+from ..service.metrics import WORKER_MEMORY, WORKER_QUEUED, WORKER_SEEN, Meter, Metric, Sink
 from ..service.recording import Tap
 from .torchserve_batching import ContinuousBatcher
 
+_REPORT_SECONDS = 5
 _STEPS = ("preprocess", "inference", "postprocess")
 _ROUTES_OF_OWN_STEPS = ("", "v1/embeddings")
 """On any other, a step would miss the fields that it edits, and the reply would not be the round's."""
@@ -67,6 +71,7 @@ class RoundHandler(BaseHandler):  # type: ignore[misc]
         metric_lines.setLevel(logging.INFO)
         metric_lines.addFilter(lambda line: not line.getMessage().startswith("[METRICS]PredictionTime"))
         logging.getLogger().setLevel(logging.WARNING)
+        Thread(target=_report, args=(self.service.record, self._batcher, sink), name="report", daemon=True).start()
         self.initialized = True
 
     def handle(self, data: list[dict[str, Any]], context: Any) -> list[bytes]:
@@ -81,6 +86,16 @@ class RoundHandler(BaseHandler):  # type: ignore[misc]
 
     def postprocess(self, data: list[Reply]) -> list[Reply]:
         return data
+
+
+def _report(record: Record, batcher: ContinuousBatcher, sink: Sink) -> None:
+    meter, process = Meter(record, sink), psutil.Process()
+    worker = str(process.pid)
+    while True:
+        meter.add(WORKER_SEEN, int(time.time()), worker=worker, digest=record.digest)
+        meter.add(WORKER_MEMORY, process.memory_info().rss, worker=worker)
+        meter.add(WORKER_QUEUED, len(batcher), worker=worker)
+        time.sleep(_REPORT_SECONDS)
 
 
 class _HandlerSteps:

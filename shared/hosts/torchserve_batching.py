@@ -6,6 +6,7 @@ requests are answered in between, and the response timeout never trips.
 """
 
 import json
+import sys
 import time
 from concurrent import futures
 from http import HTTPStatus
@@ -17,6 +18,7 @@ from ..errors import Overloaded, TooLarge
 from ..models.cancellation import Cancelled
 from ..service import Service
 from ..service.recording import UID_HEADER, Tap
+from ..service.request_ids import CLIENTS_ID_HEADER, REQUEST_ID_HEADER, log_line, request_id
 from ..service.wire import error_response
 
 # A step with nothing new waits for slow work, and a new request waits with it. But each step takes
@@ -41,6 +43,10 @@ class ContinuousBatcher:
         self._stepping = Lock()
         self._last_step = self._last_quick = time.monotonic()
         Thread(target=self._expire, name="expiry", daemon=True).start()
+
+    def __len__(self) -> int:
+        """How many requests are open."""
+        return len(self._open)
 
     def step(self, rows: list[dict[str, Any]], context: Any) -> list[bytes]:
         with self._stepping:
@@ -73,12 +79,13 @@ class ContinuousBatcher:
         else:
             futures.wait([each.future for each in self._open.values()], self._pause(), futures.FIRST_COMPLETED)
 
-        bodies, context.stopping_criteria = [], []
+        bodies, lines, context.stopping_criteria = [], [], []
         for index, key in enumerate(ids):
             is_accepted = self._open[key].accepted.is_set()  # read first: a refusal is ready before this is set
-            over_grpc = is_grpc(context, index)
+            over_grpc, clients_id = is_grpc(context, index), return_id(context, index)
             if self._open[key].future.done():
                 response = _response_of(self._open.pop(key))
+                lines.append(request_line(key, clients_id, response.status, self._service.record.name))
                 # None makes a plain HTTP reply, not a last chunk. A gRPC stream must be told that it has ended.
                 finished = True if key in self._begun or over_grpc else None
             else:
@@ -90,6 +97,7 @@ class ContinuousBatcher:
             bodies.append(write_response(response, context, index))
             context.stopping_criteria.append(lambda _, finished=finished: finished)
         self._begun &= self._open.keys()
+        log("".join(lines))
         return bodies
 
     def _pause(self) -> float:
@@ -128,6 +136,24 @@ def _grpc_body(inputs: dict[str, Any]) -> Any:
     if inputs.keys() in ({"data"}, {"body"}):
         return next(iter(inputs.values()))
     return {name: value.decode(errors="surrogateescape") for name, value in inputs.items()}
+
+
+def return_id(context: Any, index: int) -> str:
+    """Send the client's id back, if it gave one."""
+    if given := _header(context, index, REQUEST_ID_HEADER.lower()):
+        context.set_response_header(index, CLIENTS_ID_HEADER, given := request_id(given))
+    return given
+
+
+def request_line(torchserves_id: str, clients_id: str, status: int, round_name: str) -> str:
+    return log_line(torchserves_id, status, round_name, f" client_request_id={clients_id}" if clients_id else "")
+
+
+def log(lines: str) -> None:
+    """TorchServe logs what a worker prints."""
+    if lines:
+        sys.stdout.write(lines)
+        sys.stdout.flush()
 
 
 def write_response(response: Response, context: Any, index: int) -> bytes:

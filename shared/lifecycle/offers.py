@@ -37,7 +37,7 @@ def one_at_a_time(home: Home) -> FileLock:
 
 @contextmanager
 def local_offer(
-    home: Home, name: str, *, as_built: bool, digest: str | None, check: Callable[[Path], object] | None
+    home: Home, name: str, *, as_built: bool, digest: str | None
 ) -> Iterator[tuple[Offer, Callable[[], object]]]:
     """With the function that makes a new build the round's archive. Until that is called, no file has changed."""
     with ExitStack() as stack:
@@ -54,14 +54,10 @@ def local_offer(
             raise ArchiveError(f"{archive} holds {record.name}, not {name}; delete it")
         offer = Offer(name, str(archive.relative_to(home.archives)), record.digest, archive)
         _require_digest(offer, digest)
-        if check:
-            check(archive)
         yield offer, found.install if found else lambda: None
 
 
-def remote_offer(
-    server: Address, name: str, *, digest: str | None, check: Callable[[str | None], object] | None
-) -> Offer:
+def remote_offer(server: Address, name: str, *, digest: str | None) -> Offer:
     rows = server.stored()
     offers = {each["round"]: Offer(each["round"], each["file"], each.get("digest")) for each in rows or ()}
     if offers and name not in offers:
@@ -70,8 +66,6 @@ def remote_offer(
     if offers and not offer.digest:
         raise ArchiveError(f"{printable(offer.file)} in the store of {server.url} is damaged; copy it there again")
     _require_digest(offer, digest)
-    if check:
-        check(offer.digest)
     return offer
 
 

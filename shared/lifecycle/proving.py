@@ -67,10 +67,20 @@ def prepare(undo: ExitStack, server: Address, offer: Offer, *, reload: bool) -> 
     return None
 
 
+def runs_another_build(server: Address, offer: Offer) -> bool:
+    task, version = offer.name.split("/")
+    description = server.loaded(task).get(version)
+    return description is not None and _running_build(offer, description)[0] not in (None, offer.digest)
+
+
+def _running_build(offer: Offer, description: dict[str, Any]) -> tuple[str | None, str | None]:
+    if offer.archive and not description.get("digest"):
+        return torchserve_rounds.running_build(description) or (None, None)
+    return description.get("digest"), description.get("build")  # our own hosts say
+
+
 def _compare_builds(server: Address, offer: Offer, description: dict[str, Any]) -> None:
-    digest, build = description.get("digest"), description.get("build")  # our own hosts say
-    if offer.archive and not digest:
-        digest, build = torchserve_rounds.running_build(description) or (None, None)
+    digest, build = _running_build(offer, description)
     if not digest:
         say(f"{server.url} does not tell which build of {offer.name} it runs; restart it if you have built since")
     elif digest != offer.digest:
@@ -82,7 +92,7 @@ def _compare_builds(server: Address, offer: Offer, description: dict[str, Any]) 
             say(f"{server.url} runs {offer.name} with other code, workers or limits; --reload renews those")
 
 
-def probe_in_process(archive: Path) -> None:
+def probe_in_process(archive: Path) -> bytes:
     record = Record.load(archive)
     ensure_key(record)
     with working(f"Probing {record.name} in this process"):
@@ -94,6 +104,7 @@ def probe_in_process(archive: Path) -> None:
 
             ((status, reply),) = ask_handler(archive, [record.interface.example])
     check_answer(record, status, reply)
+    return reply
 
 
 def record_choice(write: Callable[[], None], servers: list[Address]) -> bool:

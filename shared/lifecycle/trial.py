@@ -1,21 +1,23 @@
 """Trying a round on live traffic, as a shadow or with a share of it. It is proved as a promotion is."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
 from ..archive.record import Record
 from ..client import message_of
 from ..errors import ConfigError, ServerError
 from ..project.address import Address
+from ..project.contract import Contract
+from ..project.history import Event
 from ..project.project import Project
 from ..project.store import Home
 from ..project.trials import OTHER_BACKENDS, RETENTION, Trial, end_trial, read_trials, save_trial
 from ..server.torchserve.rounds import change
 from ..server.traffic.recorder import require_extra
 from ..terminal import say, working
+from .baselines import as_promoted, baselines_of, contract_of, contract_on, default_on
+from .journal import Intent, recorded
 from .offers import Offer, local_offer, one_at_a_time, remote_offer
 from .proving import prepare, probe_in_process, record_choice, servers_for
 
@@ -25,6 +27,10 @@ class Terms:
     share: float | None
     """None for a shadow."""
     retention: int = RETENTION
+
+    def event(self, intent: Intent, contract: Contract, baselines: list[Contract]) -> Event:
+        event = intent.event("shadow" if self.share is None else "share", contract, baselines)
+        return event if self.share is None else replace(event, detail=f"{100 * self.share:g}%")
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ def begin(
     reload: bool = False,
     as_built: bool = False,
     digest: str | None = None,
-    check: Callable[[Path], object] | None = None,
+    intent: Intent,
 ) -> Outcome:
     """It takes the place of the task's last trial. The options are those of `promotion.promote`."""
     round = home.round(name)
@@ -60,18 +66,22 @@ def begin(
             require_extra()
         elif mode.endswith("embedding"):
             say(f"Warning: vectors of {name} and of {baseline.name} may not be comparable, and clients will get both")
-        with local_offer(home, name, as_built=as_built, digest=digest, check=check) as (offer, install):
+        held_against = baselines_of(home, servers, round.task) or [as_promoted(home, baseline)]
+        with local_offer(home, name, as_built=as_built, digest=digest) as (offer, install), ExitStack() as recording:
             assert offer.archive and offer.digest
             if Record.load(offer.archive).handler != "standard":
                 raise ConfigError(
                     f"{name} has code of its own in handler.py, which only TorchServe runs, with no trials"
                 )
+            event = terms.event(intent, contract_of(offer.archive, held_against), held_against)
+            event = intent.gated(event, offer.archive)
             trial = Trial(round.task, baseline.version, round.version, offer.digest, terms.share, terms.retention)
             with ExitStack() as undo:
                 for server in servers:
                     _load(undo, server, offer, terms, reload=reload or bool(digest))
                 if not servers:
                     probe_in_process(offer.archive)
+                recording.enter_context(recorded(home, event))
                 install()
                 if isinstance(home, Project) and not home.promoted(round.task):
                     home.set_current(home.round(baseline.name))  # or the newest would be, from the next start
@@ -89,34 +99,43 @@ def begin_remotely(
     *,
     reload: bool = False,
     digest: str | None = None,
-    check: Callable[[str | None], object] | None = None,
+    intent: Intent,
 ) -> Outcome:
     task = name.partition("/")[0]
     _require_another(f"{task}/{_baseline_on(server, name)}", name)
-    offer = remote_offer(server, name, digest=digest, check=check)
+    offer = remote_offer(server, name, digest=digest)
+    current = default_on(server, task)
     with ExitStack() as undo:
         _load(undo, server, offer, terms, reload=reload or bool(digest))
-        _start(server, name, terms)
+        event = terms.event(intent, contract_on(server, name, stand_in=True), [current] if current else [])
+        with recorded(server, intent.gated(event, offer.digest)):
+            _start(server, name, terms)
         undo.pop_all()
     return Outcome((server.trials() or {})[task], [server], _record_remotely(server, task))
 
 
-def end(home: Home, name: str) -> Outcome:
+def end(home: Home, name: str, reason: str | None = None) -> Outcome:
     """`name` is the task, or the candidate."""
     task = home.rounds(name.partition("/")[0])[0].task
     with one_at_a_time(home):
         running = [(each, (each.trials() or {}).get(task)) for each in servers_for(home, task)]
         trial = _named(name, next((each for _, each in running if each), read_trials(home.archives).get(task)))
         servers = [server for server, each in running if each]
-        for server in servers:
-            _stop(server, task)
-        return Outcome(trial, servers, record_choice(lambda: end_trial(home.archives, task), servers))
+        with recorded(home, _ending(trial, reason)):
+            for server in servers:
+                _stop(server, task)
+            return Outcome(trial, servers, record_choice(lambda: end_trial(home.archives, task), servers))
 
 
-def end_remotely(server: Address, name: str) -> Outcome:
+def end_remotely(server: Address, name: str, reason: str | None = None) -> Outcome:
     trial = _named(name, (server.trials() or {}).get(name.partition("/")[0]))
-    _stop(server, trial.task)
+    with recorded(server, _ending(trial, reason)):
+        _stop(server, trial.task)
     return Outcome(trial, [server], _record_remotely(server, trial.task))
+
+
+def _ending(trial: Trial, reason: str | None) -> Event:
+    return Event(action="end-trial", subject=trial.name, digest=trial.digest, detail=trial.role, reason=reason)
 
 
 def _named(name: str, trial: Trial | None) -> Trial:

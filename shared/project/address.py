@@ -16,6 +16,7 @@ from .. import schema
 from ..client import base_url, call, parse_reply
 from ..errors import ConfigError, ServerError
 from ..files import read_json_object
+from ..terminal import say
 from .project import Project
 from .properties import parse_properties, read_properties
 from .store import Home, Store, state_root
@@ -58,7 +59,9 @@ class Address:
             return found[0]
         if isinstance(home, Store):
             raise ServerError(f"no server of {home.archives} is running; start one with `roundserve serve --store`")
-        return cls.of_torchserve(read_properties(home), home.root)
+        guess = cls.of_torchserve(read_properties(home), home.root)
+        say(f"No server of this project is running. Trying {guess.url}, from its config.properties, instead.")
+        return guess
 
     @classmethod
     def running(cls, home: Home) -> list[Self]:
@@ -80,7 +83,7 @@ class Address:
         paths = [path for state in states if os.access(state, os.R_OK) for path in state.glob(f"*/{ADDRESS_FILE}")]
         for path in sorted(paths, key=os.path.getmtime, reverse=True):
             address = schema.read(cls, read_json_object(path))
-            if address.pid and psutil.pid_exists(address.pid):
+            if address.pid and _is_alive(address.pid):
                 yield replace(address, log=str(path.with_name(LOG_FILE)))
 
     @classmethod
@@ -108,17 +111,17 @@ class Address:
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         return call("POST", f"{self.url}/{quote(path)}", self.token, content, timeout)
 
-    def manage(self, method: str, path: str, timeout: float = 1200) -> tuple[int, bytes]:
+    def manage(self, method: str, path: str, timeout: float = 1200, body: bytes | None = None) -> tuple[int, bytes]:
         """Call the management API. `path` may carry a query."""
-        return call(method, f"{self.management_url}/{path}", self.management_token, None, timeout)
+        return call(method, f"{self.management_url}/{path}", self.management_token, body, timeout)
 
     def loaded(self, task: str) -> dict[str, Any]:
         """The server's description of each round of the task that it has, by version."""
-        return {each["modelVersion"]: each for each in self._described(f"models/{task}/all") or ()}
+        return {each["modelVersion"]: each for each in self.described(f"models/{task}/all") or ()}
 
     def default(self, task: str) -> str:
         """The version that answers for a task that the server has."""
-        return str(self._described(f"models/{task}")[0]["modelVersion"])
+        return str(self.described(f"models/{task}")[0]["modelVersion"])
 
     def tasks(self) -> list[str]:
         """Those that a TorchServe has."""
@@ -127,15 +130,16 @@ class Address:
 
     def stored(self) -> list[dict[str, Any]] | None:
         """`Store.describe` of the server's own store. TorchServe does not tell."""
-        rows: list[dict[str, Any]] | None = self._described("store")
+        rows: list[dict[str, Any]] | None = self.described("store")
         return rows
 
     def trials(self) -> dict[str, Trial] | None:
         """Those that it runs, by task. None if it can run none, as TorchServe cannot."""
-        rows = self._described("trials")
+        rows = self.described("trials")
         return None if rows is None else {row["task"]: schema.read(Trial, row) for row in rows}
 
-    def _described(self, path: str) -> Any:
+    def described(self, path: str) -> Any:
+        """None if the server has no such route."""
         status, reply = self.manage("GET", path, timeout=60)
         return None if status in (404, 405) else parse_reply(str(self.management_url), status, reply)
 
@@ -145,3 +149,11 @@ class Address:
         if status == 404:
             raise ServerError(f"{self.url} does not serve {round_name}; start it with `roundserve serve {round_name}`")
         return parse_reply(round_name, status, reply)
+
+
+def _is_alive(pid: int) -> bool:
+    """A killed process is listed until its parent has asked for its exit status."""
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return psutil.pid_exists(pid)

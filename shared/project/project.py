@@ -23,6 +23,7 @@ CURRENT_FILE = "current"
 GATES_FILE = "gates.json"
 """In a round's folder, names the files that the round must pass to be promoted. It is no input of a build."""
 
+_NO_DEFAULTS = "DEFAULT_TASKS: list[str] = []  # every task"
 _ROUND_NAME = re.compile(r"r(0|[1-9][0-9]*)")
 _IGNORED_BY_GIT = ("/archives/", "/.roundserve/", "/.examples/", "/logs/", "/key_file.json", "__pycache__/")
 
@@ -125,7 +126,7 @@ class Project:
         raise ConfigError("this folder is not in a roundserve project; go to one, or make one with `roundserve init`")
 
     @classmethod
-    def create(cls, root: Path) -> Self:
+    def create(cls, root: Path, *, empty: bool = False) -> Self:
         """Copy the starter files out. A file that exists is left as it is."""
         if (root / "settings.py").exists() and b"DEFAULT_TASKS" not in (root / "settings.py").read_bytes():
             raise ConfigError(
@@ -135,11 +136,16 @@ class Project:
         installed = PACKAGE / "starter"
         starter = installed if (installed / "settings.py").is_file() else PACKAGE.parent
         round_files = [path for path in starter.glob("tasks/*/r*/*") if path.is_file() and path.name != LOCK_FILE]
-        for source in [starter / "settings.py", starter / "config.properties", *round_files]:
+        for source in [starter / "settings.py", starter / "config.properties", *([] if empty else round_files)]:
             target = root / source.relative_to(starter)
             if not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, target)
+                if empty and source.name == "settings.py":
+                    target.write_text(re.sub(r"(?m)^DEFAULT_TASKS = .*", _NO_DEFAULTS, source.read_text()))
+        if empty and not (root / "tasks").exists():
+            (root / "tasks").mkdir()
+            (root / "tasks" / ".gitkeep").touch()  # or a clone would not be a project
         (root / "archives").mkdir(exist_ok=True)
         with (root / ".gitignore").open("a+", errors="replace") as ignored:
             ignored.seek(0)
@@ -202,12 +208,14 @@ class Project:
     def select(self, names: Sequence[str], *, everything: bool = False) -> list[RoundFolder]:
         """The rounds named, or all, or else the current round of each default task."""
         named = [self.round(name) for name in names]
+        if not self.rounds():
+            raise ConfigError("this project has no round yet; make one with `roundserve new-round TASK --model NAME`")
         if everything:
             return self.rounds()
         if named:
             return list(dict.fromkeys(named))
         present = {each.task for each in self.rounds()}
-        if defaults := [self.current(task) for task in self._default_tasks() if task in present]:
+        if defaults := [self.current(task) for task in self._default_tasks() or sorted(present) if task in present]:
             return defaults
         raise ConfigError("none of DEFAULT_TASKS in settings.py has a round; name a task, or pass --all")
 

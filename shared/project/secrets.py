@@ -13,6 +13,7 @@ from ..archive.record import Record
 from ..errors import ConfigError
 from ..keys import KINDS, Key, Keyring, PrivateKey, read_keys, write_keys
 from ..terminal import say
+from .history import Event, recorded_beside
 
 
 def ensure_secret(kind: type[Key] = Key) -> None:
@@ -21,7 +22,9 @@ def ensure_secret(kind: type[Key] = Key) -> None:
         return
     with locked(kind.path()) as path:
         if not path.exists():
-            write_keys(path, [kind.generate()])
+            key = kind.generate()
+            with recorded_beside(path, Event(action="key-add", subject=key.id, detail=kind.scheme)):
+                write_keys(path, [key])
             say(f"Made a signing key in {path}")
 
 
@@ -42,15 +45,17 @@ def kinds_on_file() -> list[type[Key]]:
     return [kind for kind in KINDS if kind.path().exists()]
 
 
-def rotate_key(kind: type[Key] = Key) -> Key:
+def rotate_key(kind: type[Key] = Key, reason: str | None = None) -> Key:
     """Add a key, which signs from now on."""
     key = kind.generate()
     with locked(kind.path()) as path:
-        write_keys(path, [*(read_keys(path, kind) if path.exists() else []), key])
+        keys = read_keys(path, kind) if path.exists() else []
+        with recorded_beside(path, Event(action="key-rotate", subject=key.id, detail=kind.scheme, reason=reason)):
+            write_keys(path, [*keys, key])
     return key
 
 
-def retire_key(key_id: str) -> None:
+def retire_key(key_id: str, reason: str | None = None) -> None:
     """Stop accepting a key. It stays in its file, so that a verifier can say why it refuses a reply."""
     kind = _kind_with(key_id)
     with locked(kind.path()) as path:
@@ -58,7 +63,9 @@ def retire_key(key_id: str) -> None:
         if not any(key.retired_at is None and key.id != key_id for key in keys):
             raise ConfigError(f"without {key_id} no key could sign; run `roundserve keys rotate` first")
         now = int(time.time())
-        write_keys(path, [replace(key, retired_at=key.retired_at or now) if key.id == key_id else key for key in keys])
+        keys = [replace(key, retired_at=key.retired_at or now) if key.id == key_id else key for key in keys]
+        with recorded_beside(path, Event(action="key-retire", subject=key_id, detail=kind.scheme, reason=reason)):
+            write_keys(path, keys)
 
 
 def _kind_with(key_id: str) -> type[Key]:

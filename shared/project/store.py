@@ -78,6 +78,11 @@ class Store:
                 )
         return first
 
+    def promoted(self, task: str) -> StoredRound | None:
+        """The current round, if ``load_models`` says so, and not only its being the newest."""
+        current = self.current(task)
+        return current if {current.file, current.usual_file} & set(self._listed()) else None
+
     def set_current(self, round: StoredRound) -> None:
         rounds = sorted(self.in_load_order(self.rounds()), key=lambda each: (each.task, each.name != round.name))
         set_load_order(self.archives / PROPERTIES_FILE, [each.file for each in rounds])

@@ -16,9 +16,11 @@ from ..errors import ConfigError
 from ..files import read_json_object, write_json
 from ..keys import secrets_path
 from ..terminal import printable, say
+from .history import Event, recorded_beside
 from .secrets import locked
 
 TOKENS_FORMAT = 1
+TOKEN = re.compile(r"rs_[A-Za-z0-9_-]{43}")
 NOT_ON_TORCHSERVE = "TorchServe takes only the tokens of its own start; for named tokens, serve with --backend fastapi"
 
 
@@ -49,27 +51,32 @@ def read_tokens(path: Path) -> list[NamedToken]:
     return schema.read_secret(_TokensFile, read_json_object(path), TOKENS_FORMAT, path=path, advice=advice).tokens
 
 
-def add_token(name: str, *, manage: bool = False) -> str:
+def add_token(name: str, *, manage: bool = False, reason: str | None = None) -> str:
     if not re.fullmatch(r"\w[\w.@-]{0,63}", name, re.ASCII):
         raise ConfigError(
             "a token's name has 1 to 64 letters, digits or _ . @ -, and starts with none of the last three"
         )
+    if TOKEN.search(name):
+        raise ConfigError("that is a token; give a name for the new one, such as the service that will use it")
     token = f"rs_{secrets.token_urlsafe(32)}"
     with locked(tokens_path()) as path:
         tokens = read_tokens(path)
         if any(each.name == name for each in tokens):
             raise ConfigError(f"{path} already has a token named {name}; revoke it, or pick another name")
-        _write(path, [*tokens, NamedToken(name, _hash(token), manage, int(time.time()))])
+        event = Event(action="token-add", subject=name, detail="manage" if manage else "predict", reason=reason)
+        with recorded_beside(path, event):
+            _write(path, [*tokens, NamedToken(name, _hash(token), manage, int(time.time()))])
     return token
 
 
-def revoke_token(name: str) -> None:
+def revoke_token(name: str, reason: str | None = None) -> None:
     with locked(tokens_path()) as path:
         tokens = read_tokens(path)
         if name not in (names := [each.name for each in tokens]):
             # What was typed is not repeated: it may be the token itself.
             raise ConfigError(f"{path} has no token of that name; it has {', '.join(names) or 'none'}")
-        _write(path, [each for each in tokens if each.name != name])
+        with recorded_beside(path, Event(action="token-revoke", subject=name, reason=reason)):
+            _write(path, [each for each in tokens if each.name != name])
 
 
 def remark_on_tokens(backend: str) -> None:

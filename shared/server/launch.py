@@ -21,10 +21,13 @@ from ..project.project import Project
 from ..project.properties import listeners, read_properties, store_properties
 from ..project.store import Home, StoredRound
 from ..service.recording import Recording, probe_body
+from ..terminal import say
+from . import leftovers
 from .overrides import Overrides
 
+_HEADER_FILE = "authorization"
 _EXCEPTION = re.compile(r"(?:^|\] )(?:Caused by: )?(?:\w+\.)*(\w*(?:Error|Exception|MissingExtra): .*)", re.MULTILINE)
-_ANY_ROUND_TAKES_ONE = ("It is a good day", {"context": "It is a good day", "hypothesis": "Is it?"})
+ANY_ROUND_TAKES_ONE = ("It is a good day", {"context": "It is a good day", "hypothesis": "Is it?"})
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,16 @@ class Launch:
         properties = read_properties(home, port) if isinstance(home, Project) else store_properties(home.archives, port)
         directory = home.state / f"server-{listeners(properties)[0][1]}"
         launch = cls(home, properties, auth, overrides, directory)
+        if leftovers.clear_dead(home.state):
+            say("Cleared the processes and files that a killed server had left")
         launch.check_ports()  # before a build that may take minutes
         try:
             launch.directory.mkdir(parents=True, exist_ok=True, mode=0o700)
         except OSError as error:
             advice = "" if isinstance(home, Project) else "; set XDG_STATE_HOME to a writable folder"
             raise ConfigError(f"there is no folder for the server's log and address ({error}){advice}") from None
+        for name in (ADDRESS_FILE, _HEADER_FILE):  # of a killed server, since the ports are free
+            (directory / name).unlink(missing_ok=True)
         return launch
 
     @property
@@ -74,7 +81,7 @@ def probe(address: Address, name: str, archive: Path | None) -> None:
         record = Record.load(archive)
         check_answer(record, *ask(probe_body(record)))
         return
-    status, reply = min(map(ask, _ANY_ROUND_TAKES_ONE), key=lambda answer: (answer[0] != 200, answer[0] == 422))
+    status, reply = min(map(ask, ANY_ROUND_TAKES_ONE), key=lambda answer: (answer[0] != 200, answer[0] == 422))
     if status not in (200, 422):
         raise ServerError(f"{name} answered its first request with {status}: {message_of(reply)}")
 
@@ -102,7 +109,7 @@ def announce(
     launch: Launch, address: Address, rounds: Sequence[StoredRound], playground: str | None = None
 ) -> Iterator[None]:
     """Tell the user, and the other commands, where the server is."""
-    address_file, header_file = launch.directory / ADDRESS_FILE, launch.directory / "authorization"
+    address_file, header_file = launch.directory / ADDRESS_FILE, launch.directory / _HEADER_FILE
     try:
         whole = replace(address, pid=os.getpid(), store=str(launch.home.archives), overrides=launch.overrides)
         whole = replace(whole, is_recording=bool(launch.recording))

@@ -14,7 +14,7 @@ from ..pipelines.base import Job, Reply
 @dataclass(frozen=True)
 class Metric:
     name: str
-    kind: Literal["counter", "histogram"]
+    kind: Literal["counter", "histogram", "gauge"]
     description: str
     labels: tuple[str, ...] = ("task", "round")
 
@@ -46,6 +46,18 @@ OF_SHADOWS = {
 }
 """A shadow's samples go by these names, and its others are left out, so that it is in no sum of live traffic."""
 METRICS += (PASSED, SCORES, RECORDED, NOT_RECORDED, SHADOWED, NOT_SHADOWED, *OF_SHADOWS.values())
+
+# What is loaded. A frontend reads these when it is scraped.
+ROUND_INFO = Metric("roundserve_round_info", "gauge", "1 for each loaded build", (*_by("role"), "digest"))
+WORKERS = Metric("roundserve_workers", "gauge", "Workers that are ready", _by("role"))
+QUEUED = Metric("roundserve_queued_requests", "gauge", "Requests that wait or run", _by("role"))
+QUEUE_SIZE = Metric("roundserve_queue_size", "gauge", "How many may wait or run", _by("role"))
+MEMORY = Metric("roundserve_memory_bytes", "gauge", "Resident memory of the workers", _by("role"))
+FRONT_MEMORY = Metric("roundserve_frontend_memory_bytes", "gauge", "Resident memory of the frontend", ())
+REFUSED_TOKENS = Metric("roundserve_refused_tokens_total", "counter", "Requests without a valid token", ("port",))
+# On TorchServe each worker speaks for itself, and a series outlives it. So one of them says when it last spoke.
+WORKER_SEEN = Metric("roundserve_worker_seen_seconds", "gauge", "When it last reported", (*_by("worker"), "digest"))
+WORKER_QUEUED, WORKER_MEMORY = (replace(each, labels=_by("worker")) for each in (QUEUED, MEMORY))
 
 _EDGES = (-10, -5, -2, -1, 0, 0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1, 2, 3, 4, 5, 10)
 """Those outside 0 to 1 are for raw scores. A bin includes its upper edge."""

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,7 +14,7 @@ from shared.archive.record import Record
 from shared.project.store import Store
 from tests.support.servers import COMMAND, roundserve, serving
 
-from .calls import BODY, TEXT, under_load
+from .calls import BODY, TEXT, eventually, reading, under_load
 
 HEAVY = ("torch", "transformers", "onnx", "ts", "model_archiver", "huggingface_hub", "captum", "safetensors", "yaml")
 
@@ -68,12 +69,44 @@ def check_a_read_only_copy(store, backend, expected, **variables):
             assert psutil.Process(workers["r2"][0]["pid"]).environ()["TORCH_NUM_THREADS"] == "3"
         assert [row[:3] for row in listed(*remote, **tokens)] == [("s/r1", False, "served"), ("s/r2", True, "served")]
 
+        check_status(backend, server, json.loads(run("status", "--json")), digests)
+
         with under_load(server, "/predictions/s", *["/predictions/s/r1"] * (backend != "torchserve")):
             assert address.url in run("promote", "s/r1", *remote, **tokens)
             run("promote", "s/r1", "--reload", "--store", store.archives)
         check_current("s/r1", *remote[:2], **tokens)
+
+        assert "is current on" in run("unload", "s/r1", status=1)
+        run("unload", "s/r2", *remote, **tokens)
+        server.ask("/predictions/s/r2", BODY, 404)
+        run("rollback", "s", "--reason", "drill", *remote, **tokens)
+        check_current("s/r2")
+        last = json.loads(run("history", "s", "--json", *remote, **tokens).splitlines()[-1])
+        assert (last["action"], last["digest"], last["reason"]) == ("rollback", digests["s/r2"], "drill")
     assert {path: path.read_bytes() for path in before} == before
     return server.banner
+
+
+def check_status(backend, server, status, digests):
+    rounds = {each["round"]: each for each in status["rounds"]}
+    assert {name: (each["role"], each["digest"], len(each["workers"])) for name, each in rounds.items()} == {
+        "s/r1": ("loaded", digests["s/r1"], 1),
+        "s/r2": ("default", digests["s/r2"], 2),
+    }
+    family = {each.pid: each for each in psutil.Process(server.process.pid).children(recursive=True)}
+    for worker in rounds["s/r2"]["workers"]:
+        assert worker["memory_bytes"] == pytest.approx(family[worker["pid"]].memory_info().rss, rel=0.2)
+    assert (rounds["s/r2"]["queued"], rounds["s/r2"]["queue_size"]) == (0, 1000)
+    memory = sum(each["memory_bytes"] for each in rounds["s/r2"]["workers"])
+    eventually(lambda: reading(server, "roundserve_memory_bytes", round="r2") == pytest.approx(memory, rel=0.2))
+    loaded = "roundserve_worker_seen_seconds" if backend == "torchserve" else "roundserve_round_info"
+    assert reading(server, loaded, round="r2", digest=digests["s/r2"])
+
+    status, headers, _ = server.send("/predictions/s", {"text": 7}, headers={"X-Request-Id": "a-17 \xe9\t<b>"})
+    returned = headers["X-Client-Request-Id" if backend == "torchserve" else "X-Request-Id"]
+    assert (status, returned) == (422, "a-17____b_")
+    line = f"request_id={headers['X-Request-Id']} status=422 round=s/r2"
+    eventually(lambda: line in Path(server.address.log).read_text())
 
 
 def without_heavy_libraries(folder):

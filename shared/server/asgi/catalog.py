@@ -28,8 +28,8 @@ class ServedRound(ABC):
         self.task, self.version = self.record.name.split("/")
         self.changes = changes_for(overrides, self.record) | ({"workers": 1} if is_shadow else {})
         self.config = changed(StoredRound.of(archive).config(), self.changes)
-        self._capacity = capacity
-        self._open = 0
+        self.capacity = capacity
+        self.open = 0
 
     @abstractmethod
     async def _start(self, workers: int) -> None: ...
@@ -46,6 +46,10 @@ class ServedRound(ABC):
     async def _answer(self, request: Request) -> Response:
         """Cancelling this stops the work."""
 
+    async def processes(self) -> list[tuple[bool, int | None]]:
+        """As `workers`, for a host on which it takes longer to learn the ids."""
+        return await self.workers()
+
     async def start(self, workers: int) -> None:
         """Return once the round can answer, or raise a ServerError with the true cause."""
         try:
@@ -54,18 +58,18 @@ class ServedRound(ABC):
             raise ServerError(f"{self.record.name} was not ready after {_START_SECONDS} seconds") from None
 
     async def answer(self, request: Request) -> Response:
-        if self._open >= self._capacity:
+        if self.open >= self.capacity:
             raise Overloaded(f"the queue of {self.record.name} is full; try again shortly")
-        self._open += 1
+        self.open += 1
         try:
             return await self._answer(request)
         finally:
-            self._open -= 1
+            self.open -= 1
 
     async def drain(self, seconds: float = DRAIN_SECONDS) -> None:
         deadline = time.monotonic() + seconds
         await asyncio.sleep(0)  # a request that has just chosen this round is not counted yet
-        while self._open and time.monotonic() < deadline:
+        while self.open and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
 
 

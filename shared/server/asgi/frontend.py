@@ -26,16 +26,19 @@ from ...project.properties import STORE_DEFAULTS, listeners
 from ...project.store import Round, StoredRound
 from ...schema import whole_number
 from ...service.recording import Outbox
+from ...service.request_ids import REQUEST_ID_HEADER
 from ...terminal import working
 from ...web.listening import listen, server_for
 from ..launch import Launch, probe_all
 from ..traffic.recorder import Recorder
 from . import relik
+from .access import Access
 from .catalog import Catalog, ServedRound
 from .inference import Inference
 from .management import Management
 from .metrics import Metrics
 from .trials import Trials
+from .watch import PORTS, Watch
 
 _LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
 
@@ -85,7 +88,10 @@ class Frontend(ABC):
                     self._catalog.add(self._open(each.archive))
                 self._candidates = self._trials.resume(self._launch.home, self._open)
                 relik.check_variable(self._catalog)
-                self._servers = [server_for(app) for app in self._apps()]
+                watch = Watch(self.title, self._catalog, self._trials)
+                log = stack.enter_context(self._launch.log.open("ab", buffering=0))
+                apps = zip(self._apps(watch), PORTS, strict=True)
+                self._servers = [server_for(Access(app, port, log, watch.count_refusal)) for app, port in apps]
                 thread = stack.enter_context(futures.ThreadPoolExecutor(1, "front"))
                 stack.callback(self._stop)
                 self._finished = thread.submit(asyncio.run, self._serve(sockets))
@@ -137,7 +143,7 @@ class Frontend(ABC):
             signal.signal(number, signal.SIG_IGN)
         self._stopping.set_result(None)
 
-    def _apps(self) -> list[FastAPI]:
+    def _apps(self, watch: Watch) -> list[FastAPI]:
         inference = Inference(self._catalog, self._trials, self._metrics, self._address.token, self._body_bytes).app()
         self._playground.add_to(inference, "/playground")
         if origins := self._launch.properties.get("cors_allowed_origin", "").replace(",", " ").split():
@@ -146,11 +152,12 @@ class Frontend(ABC):
                 allow_origins=origins,
                 allow_methods=["GET", "POST", "PUT"],
                 allow_headers=["*"],
-                expose_headers=[ROUND_HEADER, TRUNCATED_HEADER, UNKNOWN_HEADER, "Retry-After"],
+                expose_headers=[ROUND_HEADER, TRUNCATED_HEADER, UNKNOWN_HEADER, REQUEST_ID_HEADER, "Retry-After"],
             )
         token = self._address.management_token
         management = Management(self._catalog, self._trials, self._launch.home, self._open, token).app()
-        return [inference, management, self._metrics.app()]
+        management.get("/status", response_model=None)(watch.status)
+        return [inference, management, self._metrics.app(watch.families)]
 
     def _rounds(self) -> list[Round]:
         served = {each.record.name for each in self._catalog}

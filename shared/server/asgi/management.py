@@ -4,8 +4,8 @@ import asyncio
 import json
 import os
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
-from dataclasses import asdict
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,19 +21,24 @@ from ...errors import (
     InternalError,
     MissingExtra,
     NotFound,
+    Overloaded,
     RoundserveError,
 )
 from ...fields import quoted
+from ...project import history
+from ...project.contract import Contract, has_width
 from ...project.store import Home, Store, make_current
 from ...project.tokens import Gate
 from ...project.trials import LONGEST_RETENTION, RETENTION, Trial, end_trial, save_trial
-from ...web.app import Conflict, check_token, new_app, refuse
+from ...service.recording import probe_body
+from ...web.app import Conflict, check_token, new_app, read_body, refuse
 from ..launch import check_answer
 from ..overrides import build_id
 from ..traffic.recorder import require_extra
 from .catalog import Catalog, Opener, ServedRound
 from .trials import Trials
 
+_EVENT_BYTES = 2**24
 _REPLACED_BUILD_SECONDS = 300
 """How long the open requests of a replaced build may take."""
 
@@ -65,6 +70,9 @@ class Management:
         app.put("/trials/{task}")(self.begin_trial)
         app.delete("/trials/{task}")(self.end_trial)
         app.post("/trials/{task}/record")(self.record_trial)
+        app.get("/contracts/{task}/{version}")(self.describe_contract)
+        app.get("/history")(self.describe_history)
+        app.post("/history")(self.add_to_history)
         return app
 
     async def describe(self, task: str, version: str | None = None) -> list[dict[str, Any]]:
@@ -181,6 +189,34 @@ class Management:
     def record_current(self, task: str, version: str) -> dict[str, str]:
         make_current(self._home, f"{task}/{version}")
         return {"status": f"{task}/{version} is current from the next start"}
+
+    async def describe_contract(self, task: str, version: str, stand_in: bool = False) -> dict[str, Any]:
+        """With `stand_in`, of the build that stands by for the round, if one does."""
+        served = self._stand_in
+        if not (stand_in and served and served.record.name == f"{task}/{version}"):
+            served = self._catalog.find(task, version)
+        reply = None
+        if has_width(served.record):
+            with suppress(Overloaded):  # a round whose workers are down must still be replaceable
+                reply = (await served.answer(protocol.Request(probe_body(served.record)))).body
+        return asdict(Contract.of(served.record, reply))
+
+    def describe_history(self) -> list[dict[str, Any]]:
+        return [asdict(each) for each in history.events_of(self._home)]
+
+    async def add_to_history(self, request: Request) -> dict[str, str]:
+        """A line from a command on another machine. The server adds the name of the token that it came with."""
+        try:
+            line = history.read_line(json.loads(await read_body(request, _EVENT_BYTES)))
+        except (ValueError, RecursionError, ConfigError) as error:
+            raise BadRequest(f"the body is not a line of the history: {error}") from None
+        if isinstance(line, history.Event):
+            line = replace(line, token=self._gate.name_of(request.headers.get("authorization", "")[7:].strip()))
+        try:
+            await asyncio.to_thread(history.append_to, self._home, history.as_line(line))
+        except OSError as error:
+            raise Conflict(str(error)) from None
+        return {"status": "Recorded"}
 
     async def _load(
         self, archive: Path, workers: int = 0, *, probe: bool = False, is_shadow: bool = False

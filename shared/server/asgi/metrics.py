@@ -1,9 +1,12 @@
 """The rounds' samples, in Prometheus's format."""
 
-from collections.abc import Iterable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from types import SimpleNamespace
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.metrics_core import Metric as Family
 
 from ...service.metrics import BATCH_SIZE, METRICS, OF_SHADOWS, Metric
 from ...web.app import new_app
@@ -34,9 +37,14 @@ class Metrics:
             elif isinstance(series, Histogram):
                 series.observe(value)
 
-    def app(self) -> FastAPI:
+    def app(self, gauges: Callable[[], Awaitable[list[Family]]]) -> FastAPI:
+        async def scrape(_: Request) -> Response:
+            now = await gauges()
+            everything = SimpleNamespace(collect=lambda: [*self._registry.collect(), *now])
+            return Response(await asyncio.to_thread(generate_latest, everything), media_type=CONTENT_TYPE_LATEST)
+
         app = new_app()
-        app.add_route("/metrics", lambda _: Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST))
+        app.add_route("/metrics", scrape)
         return app
 
     def _register(self, metric: Metric) -> Counter | Histogram:

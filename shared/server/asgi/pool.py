@@ -20,6 +20,7 @@ from ...archive.protocol import Request, Response
 from ...archive.record import Record
 from ...archive.unpacking import scratch_directory
 from ...errors import Overloaded, ServerError
+from .. import leftovers
 from ..launch import Launch
 from . import worker
 from .catalog import ServedRound
@@ -145,7 +146,8 @@ class Pool(ServedRound):
     @asynccontextmanager
     async def _process(self) -> AsyncIterator[_Link]:
         with ExitStack() as stack:
-            scratch = stack.enter_context(scratch_directory())  # a killed worker cannot clear what it unpacked
+            # A killed worker cannot clear what it unpacked.
+            scratch = leftovers.note(stack.enter_context(scratch_directory()))
             ours, theirs = map(stack.enter_context, socket.socketpair())
             arguments = [self.archive, len(self._keepers), theirs.fileno(), json.dumps(self.changes)]
             arguments += [worker.SHADOW] * self.is_shadow

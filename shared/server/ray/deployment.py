@@ -28,6 +28,7 @@ from ...project.properties import listeners
 from ...service.service import PRELOAD, as_request_error
 from ...terminal import say
 from ...web.listening import DRAIN_SECONDS
+from .. import leftovers
 from ..asgi.catalog import ServedRound
 from ..asgi.frontend import Frontend
 from ..asgi.metrics import Metrics
@@ -40,6 +41,7 @@ from .replica import Replica, ReplicaConfig
 
 _PIECE_BYTES = 64 * 2**20
 _TRIES = 3
+_DETAILS_SECONDS = 5
 _OPEN_REQUESTS_PER_REPLICA = 4
 """Above this on average, Ray adds replicas. On a CPU, a longer queue adds delay and little throughput."""
 
@@ -69,7 +71,7 @@ class RayServe(Frontend):
             ray_cluster.check_address(address)
 
     def _prepare(self, stack: ExitStack) -> None:
-        scratch = Path(stack.enter_context(scratch_directory()))
+        scratch = Path(leftovers.note(stack.enter_context(scratch_directory())))
         stack.enter_context(ray_cluster.connected(self._ray_address, scratch))
         if not self._ray_address and self._scale.gpus > ray.cluster_resources().get("GPU", 0):
             raise ConfigError(f"NUM_GPUS is {self._scale.gpus:g}, more than Ray finds on this machine; lower it")
@@ -127,6 +129,17 @@ class _Deployment(ServedRound):
         status = await self._status() if self._handle else None
         counts = [each.replica_states for each in status.deployments.values()] if status else []
         return [(state == "RUNNING", None) for each in counts for state, count in each.items() for _ in range(count)]
+
+    async def processes(self) -> list[tuple[bool, int | None]]:
+        """Only Ray's dashboard tells them in public, and a private cluster has none."""
+        with suppress(RayError, RayServeException, TimeoutError):  # a scrape must not hang on a cluster that has gone
+            async with asyncio.timeout(_DETAILS_SECONDS):
+                details = await self._control(_details)
+            here = ray.get_runtime_context().get_node_id()
+            deployments = details["applications"].get(self._name, {}).get("deployments", {}).values()
+            replicas = [replica for each in deployments for replica in each["replicas"]]
+            return [(each["state"] == "RUNNING", each["pid"] if each["node_id"] == here else None) for each in replicas]
+        return []
 
     async def _answer(self, request: Request) -> Response:
         if self._handle is None:
@@ -204,3 +217,8 @@ class _Deployment(ServedRound):
         )
         target = serve.RunTarget(deployment.bind(config), name=self._name, route_prefix=None)
         return serve.run_many([target], wait_for_applications_running=False)[0]
+
+
+def _details() -> dict[str, Any]:
+    client: Any = serve.context._get_global_client()
+    return dict(client.get_serve_details())

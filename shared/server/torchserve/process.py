@@ -24,6 +24,7 @@ from ...project.address import Address
 from ...project.properties import write_properties
 from ...project.store import StoredRound
 from ...terminal import working
+from .. import leftovers
 from ..launch import Launch, first_exception, probe_all
 from ..traffic.recorder import Recorder
 from .java import java_home
@@ -59,7 +60,7 @@ class TorchServe:
             with_worker_ports(self._launch.properties) as properties,
             ThreadPoolExecutor(1) as prober,
         ):
-            self._start(Path(scratch), properties, rounds, recorder.variables)
+            self._start(Path(leftovers.note(scratch)), properties, rounds, recorder.variables)
             try:
                 with working(f"Starting TorchServe with {', '.join(each.name for each in rounds)}"):
                     address = self._await_listening(Path(scratch))

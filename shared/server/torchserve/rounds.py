@@ -65,6 +65,11 @@ def running_build(description: dict[str, Any]) -> tuple[str, str] | None:
     return record.digest, build_id(record, RoundConfig.load(folder / CONFIG_FILE))
 
 
+def running_record(description: dict[str, Any]) -> Record | None:
+    folder = _folder_of(description)
+    return Record.load(folder) if folder else None
+
+
 def _folder_of(description: dict[str, Any]) -> Path | None:
     """A worker runs in its unpacked archive."""
     for worker in _processes(description):
@@ -105,7 +110,7 @@ def clear_stand_ins(server: Address) -> None:
             if version.endswith(STAND_IN) and server.default(task) == version:
                 _take_over(server, task, version.removesuffix(STAND_IN))
             elif version.endswith(STAND_IN):
-                _unregister(server, description)
+                unregister(server, description)
 
 
 def _take_over(server: Address, task: str, version: str) -> None:
@@ -120,7 +125,7 @@ def _take_over(server: Address, task: str, version: str) -> None:
     shutil.copytree(stand_in["modelUrl"], copy, copy_function=link_or_copy, dirs_exist_ok=True)
     _set_version(copy, version)
     if old:
-        _drain(server, name, 30)  # requests that name this round may never let up
+        drain(server, name, 30)  # requests that name this round may never let up
     entry = [read_json_object(each / _MANIFEST)["model"]["handler"] for each in (folder or copy, copy)]
     if old and folder and entry[0] == entry[1] and old["batchSize"] >= stand_in["batchSize"]:
         # While a version has no worker it answers 503, and while one loads its requests wait. So stop the last alone.
@@ -136,11 +141,11 @@ def _take_over(server: Address, task: str, version: str) -> None:
         _register(server, name, str(copy))
         _remove_copy(old)
     change(server, name, "PUT", f"models/{name}/set-default")
-    _drain(server, name + STAND_IN, 300)
-    _unregister(server, stand_in)
+    drain(server, name + STAND_IN, 300)
+    unregister(server, stand_in)
 
 
-def _drain(server: Address, name: str, seconds: float) -> None:
+def drain(server: Address, name: str, seconds: float) -> None:
     """TorchServe does not tell of the requests that a worker holds. But one that holds none does not stir."""
     task, version = name.split("/")
     deadline, before = time.monotonic() + seconds, None
@@ -163,10 +168,24 @@ def _scale(server: Address, name: str, workers: int) -> None:
     change(server, name, "PUT", f"models/{name}?min_worker={workers}&max_worker={workers}&synchronous=true")
 
 
-def _unregister(server: Address, description: dict[str, Any]) -> None:
+def unregister(server: Address, description: dict[str, Any]) -> None:
     name = f"{description['modelName']}/{description['modelVersion']}"
     change(server, name, "DELETE", f"models/{name}")
     _remove_copy(description)
+
+
+def remove(server: Address, name: str, description: dict[str, Any]) -> None:
+    """As `unregister`, on any backend, for a user who asked for it."""
+    status, reply = server.manage("DELETE", f"models/{name}")
+    if status == 405:
+        raise ServerError(
+            f"{server.url} cannot unload {name}: TorchServe without tokens, or a plain one without --enable-model-api, "
+            "keeps the rounds that it started with. Start it again without that round."
+        )
+    if status != 200:
+        raise ServerError(f"{server.url} did not unload {name}: {message_of(reply)}")
+    if server.store:
+        _remove_copy(description)
 
 
 def _is_private(description: dict[str, Any]) -> bool:

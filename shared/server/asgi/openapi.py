@@ -18,6 +18,7 @@ _ERRORS = {
     "400": "The body is not JSON, or not UTF-8",
     "401": "The token is missing or wrong",
     "404": "No such task, round or route",
+    "408": "The body came too slowly",
     "413": "Past a limit",
     "422": "A field is missing, empty, ill-typed or out of range",
     "503": "A queue is full, or no worker is ready; try again",

@@ -64,6 +64,10 @@ def read_json_object(path: Path) -> dict[str, Any]:
             f"{path} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg} "
             "(JSON has double quotes, no comments and no trailing commas)"
         ) from None
+    except ValueError:
+        raise ConfigError(f"{path} has a number with thousands of digits; shorten it") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply") from None
     if not isinstance(value, dict):
         raise ConfigError(f"{path} must hold one JSON object, in braces")
     return value

@@ -109,8 +109,11 @@ class RoundFolder(RoundName):
 
     def locate(self, name: str) -> Path | None:
         """An existing path that the configuration names, relative to the round's folder or the project's."""
-        paths = (base / Path(name).expanduser() for base in (self.directory, self.root))
-        return next((path for path in paths if path.exists()), None)
+        try:
+            paths = (base / Path(name).expanduser() for base in (self.directory, self.root))
+            return next((path for path in paths if path.exists()), None)
+        except (OSError, RuntimeError) as error:  # a name that is too long, a closed folder, or the home of no user
+            raise ConfigError(f"cannot look for {name[:200]!r}: {getattr(error, 'strerror', error)}") from None
 
 
 @dataclass(frozen=True)

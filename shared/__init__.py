@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 # onnxruntime reads this when it is first imported, which TorchServe's BaseHandler does.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AsyncClient", "Client", "InvalidField", "RoundHandler", "RoundserveError", "VerificationError",

@@ -12,6 +12,7 @@ EXCHANGES = [
     ("/predictions/sentiment/r2", "plain text"),
     ("/predictions/sentiment/r2", {"inputs": ["tea", PAIR], "parameters": {"top_k": 1, "function_to_apply": "none"}}),
     ("/explanations/sentiment/r2", EXAMPLES["sentiment"] | {"target": "positive", "steps": 4}),
+    ("/predictions/qa/r1", EXAMPLES["qa"] | {"insight": True, "method": "occlusion"}),
     ("/predictions/nli/r1", EXAMPLES["nli"]),
     ("/predictions/nli/r1", {"inputs": PAIR}),
     ("/predictions/qa/r1", EXAMPLES["qa"] | {"answer": ["the shed"]}),

@@ -16,7 +16,9 @@ from .rig import build_rounds
 
 # A schema cannot say that a text must not be blank, and unknown fields are allowed. So neither a refusal of what
 # it allows nor an answer to what it does not is a fault.
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance"
+WITH_TUPLES = r"relik|entities/r1$|^/predictions/[{]task[}](/[{]round[}])?$"
+"""schemathesis turns prefixItems into a form that it then refuses. tests/conformance checks these replies."""
 
 program = shutil.which("schemathesis", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 if program is None:
@@ -30,9 +32,15 @@ with tempfile.TemporaryDirectory() as scratch:
     build_rounds(project, modes.add_rounds)
     tasks = {each.task for each in project.rounds()} - {"int8", "checked", "bf16"}
     with serving(project, *tasks, "--backend", "fastapi", "--no-auth") as server:
-        options = ["--checks", CHECKS, "--seed", "0", "--max-examples", "100", "--continue-on-failure"]
-        options += ["--max-time", sys.argv[1] if sys.argv[1:] else "180", "--phases", "examples,coverage,fuzzing"]
-        status = subprocess.run(
-            [program, "run", f"{server.address.url}/openapi.json", *options], cwd=scratch
-        ).returncode
-sys.exit(status)
+        command = [program, "run", f"{server.address.url}/openapi.json", "--seed", "0", "--continue-on-failure"]
+        command += ["--phases", "examples,coverage,fuzzing", "--max-examples", "100", "--request-timeout", "120"]
+        seconds = int(sys.argv[1]) if sys.argv[1:] else 180
+        runs = [
+            ["--exclude-path-regex", WITH_TUPLES, "--checks", f"{CHECKS},response_schema_conformance"],
+            ["--include-path-regex", WITH_TUPLES, "--checks", CHECKS],
+        ]
+        statuses = [
+            subprocess.run([*command, *options, "--max-time", str(round(seconds * share))], cwd=scratch).returncode
+            for options, share in zip(runs, (0.8, 0.2), strict=True)
+        ]
+sys.exit(max(statuses))

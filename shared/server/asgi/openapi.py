@@ -34,18 +34,24 @@ def add_pages(app: FastAPI, catalog: Catalog) -> None:
 def _document(app: FastAPI, catalog: Catalog) -> dict[str, Any]:
     """Requests reach a round as bytes, so its routes have no types of their own: each archive records its schemas."""
     router, rounds = APIRouter(dependencies=[Security(HTTPBearer(scheme_name="token"))]), list(catalog)
+    names = {"task": {each.task for each in rounds}, "round": {each.version for each in rounds}}
+    served = {name: {"examples": sorted(values)} for name, values in names.items()}
 
     def add(
         url: str, text: str, of: Iterable[ServedRound], path: str = "", role: str = "reply", query: Sequence[str] = ()
     ) -> None:
         found = [each.record.interface for each in of if role in each.record.interface.schemas.get(path, ())]
-        request, reply = (_any_of([each.schemas[path][name] for each in found]) for name in ("request", role))
+        request = _any_of([each.schemas[path]["request"] for each in found])
+        roles = {role, "insight"}  # which "insight": true asks for at any URL
+        reply = _any_of([schema for each in found for name, schema in each.schemas[path].items() if name in roles])
         if url == relik.PATH and relik.wants_exact_replies():
             reply = relik.exact_schema()
         example = {"example": found[0].example} if found and not path else {}
         places = {name: "path" for name in ("task", "round") if f"{{{name}}}" in url} | dict.fromkeys(query, "query")
-        string = {"schema": {"type": "string"}}
-        parameters = [{"name": name, "in": at, "required": at == "path", **string} for name, at in places.items()]
+        parameters = [
+            {"name": name, "in": at, "required": at == "path", "schema": {"type": "string", **served.get(name, {})}}
+            for name, at in places.items()
+        ]
         body = {"requestBody": {"required": True, "content": {"application/json": {"schema": request, **example}}}}
         responses: Any = {status: {"description": cause} for status, cause in _ERRORS.items()}
         is_get = "text" in query or (path in APIS and APIS[path].method == "GET")

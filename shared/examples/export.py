@@ -16,7 +16,7 @@ import yaml
 from ..errors import DataError
 from ..tables.cells import inert
 from . import dataset
-from .records import Example, Filter
+from .records import Example, Filter, person
 from .splits import SPLITS, Candidate, Splitter
 from .store import ExampleStore
 
@@ -110,7 +110,8 @@ def export(store: ExampleStore, where: Filter, out: Path, options: Options) -> E
 
 def _person(example: Example, name: str) -> str | None:
     places = (each for each in (example.request, example.details) if isinstance(each, dict))
-    return example.author or next((str(each[name]) for each in places if each.get(name) not in (None, "")), None)
+    senders = (str(each[name]) for each in places if each.get(name) not in (None, ""))
+    return person(example.author or next(senders, None))
 
 
 def _csv_line(cells: Iterable[Any]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .records import Filter, Rule
+from .records import Filter, Rule, person
 from .schema import examples, reviews
 
 _MOST_ID, MOST_ROUND = 2**63 - 1, 2**31 - 1
@@ -58,7 +58,7 @@ def awaiting(reviewer: str, rule: Rule) -> sa.ColumnElement[bool]:
     def is_open(table: sa.FromClause) -> sa.ColumnElement[bool]:
         any_review = sa.exists().where(reviews.c.example_id == table.c.id).correlate(table)
         return sa.and_(
-            ~any_review.where(reviews.c.reviewer == reviewer),
+            ~any_review.where(reviews.c.reviewer == person(reviewer)),
             ~sa.and_(table.c.label.is_(None), any_review),  # flagged before anyone gave a label
             status(rule, table).not_in(["failed", "validated"]),
         )
@@ -67,11 +67,14 @@ def awaiting(reviewer: str, rule: Rule) -> sa.ColumnElement[bool]:
     is_same = sa.and_(earlier.c.attempt_key == column.attempt_key, earlier.c.label == column.label)
     return sa.and_(
         column.for_review == sa.true(),
-        column.author.is_distinct_from(reviewer),
-        column.labeller.is_distinct_from(reviewer),
+        *(_person(each).is_distinct_from(_person(reviewer)) for each in (column.author, column.labeller)),
         is_open(examples),
         ~sa.exists().where(is_same, earlier.c.id < column.id, is_open(earlier)).correlate(examples),
     )
+
+
+def _person(name: Any) -> sa.ColumnElement[str]:
+    return sa.func.lower(sa.func.trim(name))
 
 
 def past(after: int | None, *, descending: bool = False) -> sa.ColumnElement[bool]:

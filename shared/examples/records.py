@@ -27,6 +27,11 @@ VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 
+def person(name: str | None) -> str | None:
+    """Names that differ only in letter case, or in the space around them, may be one person's, and so count as one."""
+    return name and name.strip().lower()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Exchange:
     """A request and its reply, as parsed JSON. Both come back exactly, so the receipt still verifies."""

@@ -15,7 +15,20 @@ from . import labels
 from .database import Database
 from .errors import Conflict
 from .queries import awaiting, column, matching, past, status
-from .records import ATTEMPTS, STATUSES, VERDICTS, Example, Exchange, Filter, Label, Review, Rule, Summary, Verdict
+from .records import (
+    ATTEMPTS,
+    STATUSES,
+    VERDICTS,
+    Example,
+    Exchange,
+    Filter,
+    Label,
+    Review,
+    Rule,
+    Summary,
+    Verdict,
+    person,
+)
 from .rows import check_name, labelled, row_of, takes_label
 from .schema import examples, reviews
 
@@ -200,22 +213,23 @@ class ExampleStore:
         with self._database.writing() as connection:
             connection.execute(twins.order_by(column.id).with_for_update()).all()  # in one order, against deadlock
             example = self._reviewable(connection, id, reviewer)
-            if reviewer == example.labeller:
+            if person(reviewer) == person(example.labeller):
                 raise Forbidden("nobody reviews their own label")
             if label is not None and labels.checked(example.mode, example.request, label) != example.label:
                 raise Conflict("the label was corrected meanwhile; look at the example again")
             if example.label is None and verdict != "flag":
                 raise InvalidField("the example has no label to agree or disagree with; propose one, or flag it")
             ids = {id, *connection.scalars(twins.where(column.label == example.label))}
-            connection.execute(reviews.delete().where(reviews.c.example_id.in_(ids), reviews.c.reviewer == reviewer))
-            given = {"reviewer": reviewer, "verdict": verdict, "created_at": time.time()}
+            is_own = reviews.c.reviewer == person(reviewer)
+            connection.execute(reviews.delete().where(reviews.c.example_id.in_(ids), is_own))
+            given = {"reviewer": person(reviewer), "verdict": verdict, "created_at": time.time()}
             connection.execute(reviews.insert(), [given | {"example_id": each} for each in ids])
             return self._one(connection, id)
 
     def _reviewable(self, connection: sa.Connection, id: int, reviewer: str) -> Example:
         check_name(reviewer, "reviewer")
         example = self._one(connection, id, lock=True)
-        if reviewer == example.author:
+        if person(reviewer) == person(example.author):
             raise Forbidden("nobody reviews their own example")
         if not connection.scalar(sa.select(column.for_review).where(column.id == id)):
             raise NotFound(f"example {id} is not up for review")

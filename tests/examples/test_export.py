@@ -74,6 +74,12 @@ def test_groups_are_the_connected_components(tmp_path, seed):
     assert (sum(sizes.values()), len(sizes)) == (len(links), min(groups, 3))
 
 
+def test_a_name_in_two_spellings_is_in_one_split(store, examples):
+    store.save_all([attempt("One.", author="Writer"), attempt("Two.", author="writer")])
+    examples("export", "--out", "data", *UNREVIEWED)
+    assert [len(rows) for rows in files().values()] == [2]
+
+
 def test_traffic_is_grouped_by_uid_which_is_not_written(store, examples):
     for at in range(6):
         id = store.save(traffic(request={"text": f"Text {at}", "uid": f"user-{at % 2}"})).id

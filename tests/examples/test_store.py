@@ -103,6 +103,15 @@ def test_reviews(store):
         store.review(id, "first", "agree", label="negative")
 
 
+def test_another_spelling_of_a_name_is_the_same_person(store):
+    id = store.save(attempt(author="Writer ")).id
+    assert store.to_review("wRITER") == []
+    with pytest.raises(Forbidden):
+        store.review(id, "writer", "agree")
+    assert [store.review(id, name, "agree").status for name in ("First", "first")] == ["pending"] * 2
+    assert store.to_review("FIRST") == []
+
+
 def test_an_attempt_on_two_rounds_is_reviewed_once(store):
     first, second, other = (store.save(each).id for each in (attempt(), attempt(round=2), attempt("Else.")))
     assert [each.id for each in store.to_review("first")] == [first, other]

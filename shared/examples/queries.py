@@ -52,6 +52,11 @@ def matching(where: Filter, rule: Rule, *, expired_too: bool = False) -> sa.Colu
     return sa.and_(sa.true(), *tests)
 
 
+def is_twin(other: sa.FromClause) -> sa.ColumnElement[bool]:
+    """Whether that row has the same author, request and label, on whichever round. Such rows share their reviews."""
+    return sa.and_(other.c.attempt_key == column.attempt_key, other.c.label == column.label)
+
+
 def awaiting(reviewer: str, rule: Rule) -> sa.ColumnElement[bool]:
     """Of an attempt that was run on several rounds, only the first row: a review goes to them all."""
 
@@ -64,12 +69,11 @@ def awaiting(reviewer: str, rule: Rule) -> sa.ColumnElement[bool]:
         )
 
     earlier = examples.alias()
-    is_same = sa.and_(earlier.c.attempt_key == column.attempt_key, earlier.c.label == column.label)
     return sa.and_(
         column.for_review == sa.true(),
         *(_person(each).is_distinct_from(_person(reviewer)) for each in (column.author, column.labeller)),
         is_open(examples),
-        ~sa.exists().where(is_same, earlier.c.id < column.id, is_open(earlier)).correlate(examples),
+        ~sa.exists().where(is_twin(earlier), earlier.c.id < column.id, is_open(earlier)).correlate(examples),
     )
 
 

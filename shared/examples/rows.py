@@ -49,8 +49,12 @@ def labelled(exchange: Exchange, label: Label | None, labeller: str | None) -> d
 
 
 def attempt_key(exchange: Exchange) -> str:
+    return request_key(exchange, exchange.author)
+
+
+def request_key(exchange: Exchange, author: str | None = None) -> str:
     request = exchange.request
     if exchange.mode == labels.QUESTIONS and isinstance(request, dict):  # its answer is the label, which may change
         request = {name: value for name, value in request.items() if name != "answer"}
-    parts = [exchange.author, exchange.task, request]
+    parts = [author, exchange.task, request]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, Self
@@ -14,7 +14,7 @@ from ..errors import Forbidden, InvalidField, NotFound
 from . import labels
 from .database import Database
 from .errors import Conflict
-from .queries import awaiting, column, matching, past, status
+from .queries import awaiting, column, is_twin, matching, past, status
 from .records import (
     ATTEMPTS,
     STATUSES,
@@ -29,7 +29,7 @@ from .records import (
     Verdict,
     person,
 )
-from .rows import check_name, labelled, row_of, takes_label
+from .rows import check_name, labelled, request_key, row_of, takes_label
 from .schema import examples, reviews
 
 EVERYTHING = Filter()
@@ -69,6 +69,7 @@ class ExampleStore:
             while id is None:  # again only if the row that was in the way has just been deleted
                 id = connection.scalar(self._database.insert_new(examples).returning(column.id), row)
                 id = id or self._merge(connection, exchange, row)
+            self._inherit_reviews(connection, [id])
             return self._read(connection, self._select(column.id == id))[0]
 
     def _merge(self, connection: sa.Connection, exchange: Exchange, row: dict[str, Any]) -> int | None:
@@ -92,8 +93,22 @@ class ExampleStore:
         rows, added = map(row_of, exchanges), 0
         with self._database.writing() as connection:
             while batch := list(islice(rows, _BATCH)):
-                added += len(connection.execute(self._database.insert_new(examples).returning(column.id), batch).all())
+                ids = connection.scalars(self._database.insert_new(examples).returning(column.id), batch).all()
+                if any(row["attempt_key"] for row in batch):
+                    self._inherit_reviews(connection, ids)
+                added += len(ids)
         return added
+
+    def _inherit_reviews(self, connection: sa.Connection, ids: Sequence[int]) -> None:
+        """From the same attempt on other rounds. Otherwise a run on the next round would shake off an objection."""
+        twin = examples.alias()
+        inherited = (
+            sa.select(column.id, reviews.c.reviewer, reviews.c.verdict, reviews.c.created_at)
+            .join_from(examples, twin, is_twin(twin))
+            .join(reviews, reviews.c.example_id == twin.c.id)
+            .where(column.id.in_(ids), twin.c.id != column.id)
+        )
+        connection.execute(self._database.insert_new(reviews).from_select(list(reviews.c), inherited))
 
     def get(self, id: int) -> Example:
         """Raises `NotFound`."""
@@ -155,11 +170,16 @@ class ExampleStore:
             if by is not None and by not in (example.author, example.labeller):
                 raise Forbidden("only the person who gave a label can correct it")
             self._update(connection, id, example.label, labelled(example, label, example.labeller or example.author))
+            self._inherit_reviews(connection, [id])
             return self._one(connection, id)
 
     def put_up_for_review(self, where: Filter) -> int:
-        """Offer traffic to reviewers, as far as it can take a label. Returns how many of the rows are now offered."""
-        ids = (each.id for each in self.stream(where) if each.source not in ATTEMPTS and takes_label(each))
+        """Offer traffic to reviewers, as far as it can take a label. Returns how many of the rows are now offered.
+
+        A recording server also stores what the playground asks it, with no author. Its writer would be offered that.
+        """
+        attempts = {request_key(each) for each in self.stream(Filter(task=where.task, sources=ATTEMPTS))}
+        ids = (each.id for each in self.stream(where) if takes_label(each) and request_key(each) not in attempts)
         offered = 0
         while batch := list(islice(ids, _BATCH)):
             with self._database.writing() as connection:

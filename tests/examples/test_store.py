@@ -119,8 +119,24 @@ def test_an_attempt_on_two_rounds_is_reviewed_once(store):
     assert (store.count_to_review("first"), store.count_to_review("second")) == (1, 2)
     store.review(second, "second", "agree")
     assert store.count(Filter(status="validated")) == 2
-    later = store.save(attempt(round=3)).id
-    assert [each.id for each in store.to_review("first")] == [other, later]
+    assert store.save(attempt(round=3)).status == "validated"
+    assert [each.id for each in store.to_review("first")] == [other]
+
+
+def test_an_objection_follows_an_attempt_to_the_next_round(store):
+    store.review(store.save(attempt()).id, "first", "disagree")
+    store.save(attempt(round=2))
+    store.save_all([attempt(round=3, source="import")])
+    other_label = store.save(attempt(label="positive", round=4))
+    assert other_label.reviews == ()
+    store.relabel(other_label.id, "negative")
+    assert [each.status for each in store.stream()] == ["disputed"] * 4
+
+
+def test_the_recorded_copy_of_an_attempt_is_not_put_up_for_review(store):
+    store.save_all([attempt("Mine.", None), traffic("Mine."), traffic("A client's.")])
+    assert store.put_up_for_review(Filter()) == 1
+    assert [each.request for each in store.to_review("writer")] == [{"hypothesis": "A client's."}]
 
 
 def test_the_first_reviewer_of_traffic_proposes_its_label(store):

@@ -13,7 +13,6 @@ Examples:
   roundserve examples delete --field uid=a-17
 """
 
-import getpass
 import json
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -69,7 +68,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     importing = action("import", _import, "keep the attempts of the playground's downloads")
     importing.add_argument("files", nargs="+", metavar="FILE", help="- is standard input")
-    importing.add_argument("--author", metavar="NAME", help="the name of the writer's token (default: your login)")
+    importing.add_argument(
+        "--author", metavar="NAME", help="the name of the writer's token (default: the file's, or else your login)"
+    )
     importing.add_argument("--encoding", metavar="NAME", help="if the files are not UTF-8")
 
     auditing = action("audit", _audit, "verify every stored receipt, and mark those that fail")
@@ -194,11 +195,8 @@ def _export(store: "ExampleStore", arguments: Namespace, _: object) -> None:
 def _import(store: "ExampleStore", arguments: Namespace, home: Home | None) -> None:
     from ..examples.downloads import import_downloads
 
-    login = "unknown"
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        login = getpass.getuser()
-    options = {"author": arguments.author, "unnamed": login, "encoding": arguments.encoding}
-    result = import_downloads(store, arguments.files, _receipts(arguments, home), **options)
+    receipts = _receipts(arguments, home)
+    result = import_downloads(store, arguments.files, receipts, author=arguments.author, encoding=arguments.encoding)
     for line in result.failed:
         say(printable(line))
     if result.failed:

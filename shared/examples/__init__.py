@@ -3,6 +3,7 @@
 This module, `records` and `errors` import without the extra. Only `open_store` needs it.
 """
 
+import getpass
 import os
 from contextlib import suppress
 from importlib.util import find_spec
@@ -34,6 +35,13 @@ def location_of(home: Home | None, url: str | None = None) -> str:
 
 def default_file(home: Home) -> Path:
     return (home.root if isinstance(home, Project) else home.state) / ".examples" / "examples.db"
+
+
+def login_name() -> str:
+    """The author of attempts that come with no token's name."""
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return "local"
 
 
 def open_store(

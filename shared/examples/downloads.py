@@ -12,7 +12,7 @@ from ..tables.json_lines import JsonLines
 from ..tables.rows import Row
 from ..tables.table import rereadable
 from ..tables.text_file import TextFile
-from . import labels
+from . import labels, login_name
 from .receipts import Receipts
 from .records import ATTEMPTS, DOWNLOAD_FORMAT, Exchange, Filter
 from .rows import attempt_key, row_of
@@ -31,21 +31,15 @@ class Imported:
 
 
 def import_downloads(
-    store: ExampleStore,
-    names: Sequence[str],
-    receipts: Receipts,
-    *,
-    author: str | None,
-    unnamed: str,
-    encoding: str | None = None,
+    store: ExampleStore, names: Sequence[str], receipts: Receipts, *, author: str | None, encoding: str | None = None
 ) -> Imported:
-    """All the files, or none if a line cannot be read. They are by `author`, else as a line says, else by `unnamed`."""
+    """All the files, or none if a line cannot be read. They are by `author`, else as a line says, else by this login."""
     result, problems = Imported(), []
     attempts: dict[tuple[str, int], Exchange] = {}
     for place, row in _rows(names, encoding):
         result.lines += 1
         try:
-            exchange = _exchange(row, receipts, author or row.cells.get("author") or unnamed)
+            exchange = _exchange(row, receipts, author or row.cells.get("author") or login_name())
             row_of(exchange)
         except (DataError, InvalidField) as error:
             problems.append(f"{place}: {error}")

@@ -1,6 +1,5 @@
 """Who may use the playground, and from where."""
 
-import getpass
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
@@ -10,6 +9,7 @@ from fastapi import Request
 
 from ..archive.protocol import CONTENT_TYPE
 from ..errors import BadRequest, ConfigError, Forbidden
+from ..examples import login_name
 from ..project.tokens import Gate
 from ..web.app import Unauthorized
 
@@ -55,11 +55,11 @@ class Access:
         if request.method in ("POST", "PATCH") and kind != CONTENT_TYPE:
             raise BadRequest(f"add the header 'Content-Type: {CONTENT_TYPE}'")
 
-    def person(self, request: Request) -> str | None:
-        """The name of the request's token; None if it has none, and needs none."""
+    def person(self, request: Request) -> str:
+        """The name of the request's token. Where none is needed none counts, or a writer could sign out and review."""
+        if not self.needs_tokens:
+            return login_name()
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" and not self.needs_tokens:
-            return None
         if scheme.lower() != "bearer" or (name := self._gate.name_of(token.strip())) is None:
             raise Unauthorized("the token is missing, wrong or revoked; `roundserve tokens add NAME` makes one")
         return name
@@ -74,13 +74,6 @@ class Access:
             return {f"http://{host}"}
         public = f"{url.scheme}://{url.netloc.removesuffix(f':{_USUAL_PORTS[url.scheme]}')}"
         return {public} if name == url.hostname and not is_loopback(name) else {public, f"http://{host}"}
-
-
-def local_person() -> str:
-    """Whose the attempts are that come with no token: this account's."""
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return getpass.getuser()
-    return "local"
 
 
 def read_public_url(text: str) -> SplitResult:

@@ -19,7 +19,7 @@ from ..project.address import Address
 from ..project.project import PACKAGE
 from ..project.store import Home, Round
 from ..web.app import read_body
-from .access import Access, local_person
+from .access import Access
 from .attempts import Attempts
 from .calls import Call, as_error, parsed
 from .insights import ask_insight
@@ -96,9 +96,7 @@ class Playground:
             name = (name if _FORWARDED.fullmatch(name) else name.removeprefix(prefix)) or "index.html"
             if request.method in ("GET", "HEAD") and name in FILES:
                 return FileResponse(FILES[name], headers=_HEADERS)
-            # Where no token is needed, a program may still send the model server's own, as it always could.
-            is_personal = name == "session" or (request.method, name) in self._stored
-            person = self._access.person(request) if is_personal or self._access.needs_tokens else None
+            person = self._access.person(request)
             if int(request.headers.get("content-length", 0)) > MOST_BODY_BYTES:
                 raise TooLarge(f"the playground takes at most {MOST_BODY_BYTES:,} bytes; shorten the text")
             call = (person, request.method, name, request.query_params, await read_body(request, MOST_BODY_BYTES))
@@ -109,7 +107,7 @@ class Playground:
             headers = _HEADERS | ({"WWW-Authenticate": "Bearer"} if status == 401 else {})
         return Response(json.dumps(value), status, headers, CONTENT_TYPE)
 
-    def _call(self, person: str | None, method: str, path: str, query: Mapping[str, str], body: bytes) -> Any:
+    def _call(self, person: str, method: str, path: str, query: Mapping[str, str], body: bytes) -> Any:
         if (method, path) == ("GET", "rounds"):
             return [self._served.describe(each) for each in self._served.refresh()]
         if (method, path) == ("GET", "session"):
@@ -117,7 +115,7 @@ class Playground:
         if respond := self._stored.get((method, path)):
             fields = parsed(body) if body else query
             check_fields(fields, ())
-            return respond(Call(person or local_person(), fields))
+            return respond(Call(person, fields))
         if not (method == "POST" and (route := _FORWARDED.fullmatch(path))):
             raise NotFound(f"the playground has no route {method} {quoted(path)}")
         request, round = parsed(body), self._served.named(route[2])
@@ -125,8 +123,8 @@ class Playground:
             return {"reply": ask_insight(self._served.address, round.name, request), "signature": None}
         return self._served.predict(round, request)
 
-    def _session(self, person: str | None) -> dict[str, Any]:
+    def _session(self, person: str) -> dict[str, Any]:
+        session = {"person": person if self._access.needs_tokens else None, "store": True}
         if isinstance(self._store, NoStore):
-            advice = f"Attempts last as long as this tab. {self._store.advice}"
-            return {"person": person, "signed_in": bool(person), "store": False, "advice": advice}
-        return {"person": person or local_person(), "signed_in": bool(person), "store": True}
+            session |= {"store": False, "advice": f"Attempts last as long as this tab. {self._store.advice}"}
+        return session

@@ -196,7 +196,7 @@ def test_two_rounds_leave_a_history_that_verify_and_score_read(page, url, site, 
 def test_a_pair_by_keyboard_alone(page, url, models):
     page.goto(f"{url}#nli")
     expect(page.get_by_label("Premise")).to_be_visible()
-    for _ in ("task", "sign in", "view", "round", "premise"):
+    for _ in ("task", "view", "round", "premise"):
         page.keyboard.press("Tab")
     page.keyboard.type("All cups")
     page.keyboard.press("Tab")

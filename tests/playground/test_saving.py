@@ -10,11 +10,11 @@ import pytest
 import sqlalchemy as sa
 from playwright.sync_api import expect
 
-from shared.examples import default_file, open_store
+from shared.examples import default_file, login_name, open_store
 from shared.examples.records import Exchange
-from shared.playground.access import local_person
 from shared.playground.attempts import PAGE
 from shared.project.address import Address
+from shared.project.tokens import add_token, revoke_token
 from tests.support.servers import COMMAND, Server, environment, playground
 
 from .test_faults import without_insights
@@ -80,12 +80,27 @@ def test_a_write_that_fails_is_not_shown_as_saved_and_can_be_tried_again(page, u
     assert store.count() == 1
 
 
+def test_without_a_team_a_token_makes_nobody_else_of_a_writer(url, store):
+    def ask(token, *call):
+        return Server(Address(url, token)).ask(*call)
+
+    token = add_token("writer")
+    try:
+        attempt = {"round": "sentiment/r2", "request": {"hypothesis": "tea time"}, "label": "positive"}
+        review = {"id": ask(token, "/attempts", attempt)["attempt"]["id"], "verdict": "agree", "label": "positive"}
+        for each in (token, None):
+            ask(each, "/reviews", review, 403)
+    finally:
+        revoke_token("writer")
+    assert [each.author for each in store.page()] == [login_name()]
+
+
 def test_a_long_history_of_a_round_that_is_gone_pages_opens_and_downloads(page, url, store, tmp_path):
     texts = [f"soup {number}" for number in range(PAGE + 2)]
     reply = {"labels": ["negative", "positive"], "prob": [0.25, 0.75], "label": "positive"}
     row = {"task": "sentiment", "round": 0, "mode": "sequence_classification", "source": "import", "reply": reply}
     store.save_all(
-        Exchange(**row, request={"hypothesis": text}, author=local_person(), label="negative") for text in texts
+        Exchange(**row, request={"hypothesis": text}, author=login_name(), label="negative") for text in texts
     )
     page.goto(url)
     expect(page.locator("#tally")).to_have_text(f"{len(texts)} of {len(texts)} fooled the model")

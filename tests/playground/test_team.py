@@ -15,7 +15,7 @@ from tests.support.servers import Server, free_ports, playground
 from .conftest import GATEWAY_HOST
 from .gateway import gateway
 from .test_faults import without_insights
-from .test_page import LABELS, run as submit
+from .test_page import LABELS, download, run as submit
 
 pytestmark = pytest.mark.server
 
@@ -90,6 +90,7 @@ def test_one_writes_two_review_and_the_export_holds_just_the_validated(sign_in, 
     expect(writer.locator("#attempts li", has_text="Validated").locator(".reuse")).to_have_text(["good day", MARKUP])
     assert writer.locator("main img").count() == 0
 
+    assert "Imported 0" in run(site, "examples", "import", download(writer, tmp_path)[0]), "it names its author"
     run(site, "examples", "export", "sentiment", "--out", tmp_path / "out")
     rows = [json.loads(line) for path in (tmp_path / "out").glob("*.jsonl") for line in path.read_text().splitlines()]
     assert sorted((row["text"], row["label"]) for row in rows) == [(text, meant[text]) for text in texts[:2]]

@@ -20,7 +20,7 @@ export function setUpBench(attempts, person) {
   [keeper, picked, memoryOf] = [attempts, undefined, (task) => `form ${person ?? ""} ${task}`];
   results?.replace();
   results = new Results(keeper, () => history.refresh());
-  history = new History(keeper, open, (removed) => (!removed || results.holds(removed)) && showEmpty());
+  history = new History(keeper, person, open, (removed) => (!removed || results.holds(removed)) && showEmpty());
 }
 
 export function showBench(task) {

@@ -11,13 +11,14 @@ const DOWNLOAD_FORMAT = 1;
 
 export class History {
   #keeper;
+  #author;
   #task;
   #pages = 1;
   #asked;
 
   /** `onOpen(attempt)` and `onRemoved(attempt)` tell what the writer did; the last has none after Clear. */
-  constructor(keeper, onOpen, onRemoved) {
-    this.#keeper = keeper;
+  constructor(keeper, person, onOpen, onRemoved) {
+    [this.#keeper, this.#author] = [keeper, person ?? undefined];
     Object.assign(this, { onOpen, onRemoved });
     byId("clear").hidden = !keeper.clear;
     byId("clear").onclick = () =>
@@ -103,7 +104,8 @@ export class History {
 
   async #download(task) {
     const { attempts } = await this.#read(task, Infinity);
-    const lines = attempts.toReversed().flatMap(rowsOf).map((row) => `${JSON.stringify(row)}\n`);
+    const rows = attempts.toReversed().flatMap(rowsOf);
+    const lines = rows.map((row) => `${JSON.stringify({ ...row, author: this.#author })}\n`);
     const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
     h("a", { href, download: `${task}-attempts.jsonl` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);

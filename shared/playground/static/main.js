@@ -30,7 +30,7 @@ async function start() {
     return fill(byId("notice"), error.status !== 401 && failure(error, start));
   }
   views = session.store ? Object.keys(VIEWS) : ["write"];
-  showPerson(session);
+  showPerson(session.person);
   setUpBench(session.store ? inStore : inTab, session.person);
   fill(byId("keeping"), session.advice);
   fill(byId("tasks"), tasks.map((task) => tab("task", task, task)));

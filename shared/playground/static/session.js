@@ -12,19 +12,18 @@ export function onPersonChange(start) {
   restart = start;
 }
 
-export function showPerson({ person, signed_in: isSignedIn, store }) {
+/** There is a `person` only where a team signs in. */
+export function showPerson(person) {
   const signOut = () => {
     remember("token", undefined);
     location.reload();
   };
-  const onclick = isSignedIn ? signOut : () => askForToken({ mayCancel: true });
-  const button = h("button", { type: "button", onclick }, isSignedIn ? "Sign out" : "Sign in");
-  fill(byId("person"), (isSignedIn || store) && [h("bdi", {}, person), button]);
+  const button = h("button", { type: "button", onclick: signOut }, "Sign out");
+  fill(byId("person"), person && [h("bdi", {}, person), button]);
 }
 
-function askForToken({ mayCancel = false, why } = {}) {
+function askForToken(why) {
   [byId("door").hidden, byId("rooms").hidden, byId("tasks").hidden] = [false, true, true];
-  byId("cancel").hidden = !mayCancel;
   fill(byId("person"));
   fill(byId("door-failure"), why && failure(new Error(why)));
   byId("token").focus();
@@ -33,10 +32,8 @@ function askForToken({ mayCancel = false, why } = {}) {
 gate.addEventListener("refused", () => {
   const why = recall("token") && "Your token was revoked. Your draft is kept in this tab.";
   remember("token", undefined);
-  if (byId("door").hidden) askForToken({ why });
+  if (byId("door").hidden) askForToken(why);
 });
-
-byId("cancel").onclick = () => restart();
 
 byId("door").onsubmit = async (event) => {
   event.preventDefault();

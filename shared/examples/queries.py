@@ -35,7 +35,7 @@ def matching(where: Filter, rule: Rule, *, expired_too: bool = False) -> sa.Colu
     names, rounds = (where.task, where.author), (where.round, where.other_round)
     if not all(each is None or is_name(each) for each in names) or any(abs(each or 0) > MOST_ROUND for each in rounds):
         return sa.false()  # no row has it, and a database would raise an error
-    equal = ("task", "round", "other_round", "author", "fooled", "differs")
+    equal = ("task", "round", "other_round", "author", "fooled", "differs", "for_review")
     tests = [column[name] == value for name in equal if (value := getattr(where, name)) is not None]
     if not expired_too:  # written so that no planner takes the expiry's index for a page by id
         tests.append(sa.func.coalesce(column.expires_at > time.time(), sa.true()))

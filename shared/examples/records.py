@@ -97,6 +97,7 @@ class Filter:
     status: Status | None = None
     fooled: bool | None = None
     differs: bool | None = None
+    for_review: bool | None = None
     since: float | None = None
     until: float | None = None
     ids: Sequence[int] | None = None

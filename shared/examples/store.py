@@ -174,13 +174,20 @@ class ExampleStore:
             return self._one(connection, id)
 
     def put_up_for_review(self, where: Filter) -> int:
-        """Offer traffic to reviewers, as far as it can take a label. Returns how many of the rows are now offered.
+        """Offer traffic to reviewers, as far as it can take a label. Returns how many requests that adds.
 
-        A recording server also stores what the playground asks it, with no author. Its writer would be offered that.
+        Each is offered once. A recording server also stores what a shadow ran, and what the playground asked it.
         """
-        attempts = {request_key(each) for each in self.stream(Filter(task=where.task, sources=ATTEMPTS))}
-        ids = (each.id for each in self.stream(where) if takes_label(each) and request_key(each) not in attempts)
-        offered = 0
+        known = (Filter(task=where.task, sources=ATTEMPTS), Filter(task=where.task, for_review=True))
+        seen = {request_key(example) for each in known for example in self.stream(each)}
+
+        def unseen() -> Iterator[int]:
+            for example in filter(takes_label, self.stream(where)):
+                if example.status != "failed" and (key := request_key(example)) not in seen:
+                    seen.add(key)
+                    yield example.id
+
+        ids, offered = unseen(), 0
         while batch := list(islice(ids, _BATCH)):
             with self._database.writing() as connection:
                 offered += connection.execute(

@@ -133,16 +133,17 @@ def test_an_objection_follows_an_attempt_to_the_next_round(store):
     assert [each.status for each in store.stream()] == ["disputed"] * 4
 
 
-def test_the_recorded_copy_of_an_attempt_is_not_put_up_for_review(store):
-    store.save_all([attempt("Mine.", None), traffic("Mine."), traffic("A client's.")])
-    assert store.put_up_for_review(Filter()) == 1
-    assert [each.request for each in store.to_review("writer")] == [{"hypothesis": "A client's."}]
+def test_no_copy_of_an_attempt_or_of_a_request_in_review_is_put_up(store):
+    store.save_all([attempt("Mine.", None), traffic("Shadowed.", source="shadow", differs=True)])
+    store.save_all(map(traffic, ["Mine.", "Shadowed.", "Twice.", "Twice."]))
+    assert [store.put_up_for_review(Filter()) for _ in range(2)] == [1, 0]
+    assert [each.request["hypothesis"] for each in store.to_review("writer")] == ["Shadowed.", "Twice."]
 
 
 def test_the_first_reviewer_of_traffic_proposes_its_label(store):
     shadow = {"source": "shadow", "other_round": 2, "other_reply": {"label": "negative"}}
     id = store.save(traffic(differs=True, **shadow)).id
-    alike = store.save(traffic(differs=False, **shadow)).id
+    alike = store.save(traffic("Alike.", differs=False, **shadow)).id
     store.save(traffic(request={"inputs": ["a", "b"]}, differs=True, **shadow))
     assert len(list(store.shadow_pairs("sentiment", 1, 2))) == 3
     assert [each.id for each in store.to_review("proposer")] == [id]

@@ -33,7 +33,7 @@ class Imported:
 def import_downloads(
     store: ExampleStore, names: Sequence[str], receipts: Receipts, *, author: str | None, encoding: str | None = None
 ) -> Imported:
-    """All the files, or none if a line cannot be read. They are by `author`, else as a line says, else by this login."""
+    """All the files, or none if a line cannot be read. Without `author`, it is the line's or the login name."""
     result, problems = Imported(), []
     attempts: dict[tuple[str, int], Exchange] = {}
     for place, row in _rows(names, encoding):

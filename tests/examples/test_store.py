@@ -75,7 +75,7 @@ def test_pages_and_streams_miss_nothing(store):
 
 
 def test_a_stream_holds_few_large_rows_at_a_time(store, monkeypatch):
-    monkeypatch.setattr("shared.examples.store._BATCH_CHARACTERS", 100_000)
+    monkeypatch.setattr("shared.examples.reading._BATCH_CHARACTERS", 100_000)
     store.save_all([traffic("x" * 50_000)] * 100)
     next(store.stream())  # compiles the queries
     tracemalloc.start()

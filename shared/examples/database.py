@@ -32,6 +32,7 @@ class Database:
             raise StoreError(f"there is no store of examples at {self.file}")
         with self._explained():
             self._engine = _sqlite(url, self.file, wait) if self.file else _postgresql(url)
+        self._inode = _inode_of(self.file)
         try:
             self._migrate()
         except BaseException:
@@ -40,6 +41,11 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the file was deleted or replaced. SQLite would go on writing to the old one, where nobody reads."""
+        return _inode_of(self.file) != self._inode
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
@@ -51,6 +57,8 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction, which is on disk when the block ends."""
+        if self.is_gone:
+            raise StoreError(f"the store of examples at {self.name} was deleted or replaced; start this program again")
         with self._explained(), self._engine.begin() as connection:
             if self.file:  # a reader that turns writer cannot wait for its turn, so take it now
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -109,6 +117,12 @@ class Database:
             for password in filter(None, [self._url.password, *self._url.normalized_query.get("password", ())]):
                 cause = cause.replace(password, "***")
             raise StoreError(f"the store of examples at {self.name} cannot be used: {cause}") from None
+
+
+def _inode_of(file: Path | None) -> int | None:
+    with suppress(OSError):
+        return file.stat().st_ino if file else None
+    return None
 
 
 def _parsed(location: str) -> sa.URL:

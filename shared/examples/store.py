@@ -23,6 +23,11 @@ class ExampleStore(ReviewQueue, Eraser):
     Where a method takes `by`, it raises `Forbidden` unless the example is that person's. None may change any.
     """
 
+    @property
+    def is_gone(self) -> bool:
+        """Whether its file was deleted or replaced. It then refuses writes, and must be opened anew."""
+        return self._database.is_gone
+
     def close(self) -> None:
         self._database.close()
 

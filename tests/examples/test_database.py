@@ -1,5 +1,6 @@
 """Opening a store: migrations, URLs, privacy, and what a crash or a deletion leaves."""
 
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -111,6 +112,16 @@ def test_postgres_is_another_name_and_its_password_is_never_shown(postgres_url):
         with pytest.raises(RoundserveError, match=cause) as raised:
             open_store(None, url)
         assert "hunter2" not in str(raised.value)
+
+
+def test_nothing_is_reported_as_saved_to_a_file_that_was_deleted(tmp_path):
+    file = tmp_path / "store" / "examples.db"
+    with open_store(None, str(file)) as old:
+        shutil.rmtree(file.parent)
+        with open_store(None, str(file)) as new:
+            with pytest.raises(StoreError, match="deleted or replaced"):
+                old.save(traffic())
+            assert (old.is_gone, new.is_gone) == (True, False)
 
 
 def test_a_file_that_is_no_store_is_left_alone(tmp_path):

@@ -1,4 +1,4 @@
-"""An exchange, as a host hands it over, as the store takes it."""
+"""Turning the bytes that a host hands over into what the store takes."""
 
 import json
 from contextlib import suppress
@@ -14,7 +14,7 @@ from ...service.recording import Exchange
 from .answers import answers_in, disagree
 
 
-def row_of(exchange: Exchange) -> records.Exchange | None:
+def to_be_stored(exchange: Exchange) -> records.Exchange | None:
     """None for what is not to be stored. Raises a ValueError for what cannot be."""
     request, answer = _decoded(exchange["body"], exchange["content_type"]), exchange["answer"]
     if _is_left_out(exchange["path"], request):

@@ -12,18 +12,19 @@ import sys
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
 from typing import Any
 
 from ...errors import RoundserveError
 from ...examples import open_store
 from ...examples.store import ExampleStore
 from ...service.recording import FORMAT, GATHER_SECONDS, SKIPPED, STORED, Exchange
-from .rows import row_of
+from .rows import to_be_stored
 
 _LOCK_SECONDS = 2
 _PURGE_SECONDS = 60
 _HURRIED_SECONDS = 0.005
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What reading a reply may raise, since a round's own code may answer anything."""
 
 logger = logging.getLogger("roundserve")
 
@@ -41,14 +42,8 @@ class _Writer:
         for exchange in lot:
             self._purge_seconds = min(self._purge_seconds, max(1, exchange["retention"] / 10))
             try:
-                row = row_of(exchange)
-            except (
-                ValueError,
-                LookupError,
-                TypeError,
-                AttributeError,
-                RecursionError,
-            ):  # a round's own handler may answer anything
+                row = to_be_stored(exchange)
+            except _UNREADABLE:
                 outcomes.append("unreadable")
                 continue
             outcomes.append(STORED if row else SKIPPED)
@@ -78,15 +73,11 @@ class _Writer:
         self._store = None
 
     def _opened(self) -> ExampleStore:
-        if self._file and not self._file.exists():  # SQLite would go on writing to a file that was deleted
+        if self._store and self._store.is_gone:
             self.close()
         if self._store is None:
             self._store = open_store(None, wait=_LOCK_SECONDS)
         return self._store
-
-    @property
-    def _file(self) -> Path | None:
-        return Path(self._store.name) if self._store and "://" not in self._store.name else None
 
     def _fail(self, error: Exception) -> None:
         self.close()

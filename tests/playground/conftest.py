@@ -76,13 +76,17 @@ def url(site, server):
 
 
 @pytest.fixture(scope="package")
-def browser():
+def window():
+    """A tab costs half of what a window does, and all that the page keeps belongs to its tab."""
     path = shutil.which("chromium")
     if not path and os.environ.get("CI") != "true":
         pytest.skip("Chromium is not installed")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        window = browser.new_context(ignore_https_errors=True)
+        window.new_page()  # it would close with its last tab
+        yield window
 
 
 @pytest.fixture
@@ -101,13 +105,13 @@ def either_url(request, url, server):
 
 
 @pytest.fixture
-def new_page(browser, store):
+def new_page(window, store):
     """Fails the test on a script's error, a breach of the content policy, or a request that leaves this machine."""
     pages, faults = [], []
     local = ("http://127.0.0.1:", f"https://{GATEWAY_HOST}:", "blob:", "file:")
 
     def new_page():
-        pages.append(page := browser.new_page(ignore_https_errors=True))
+        pages.append(page := window.new_page())
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", faults.append)
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

@@ -359,11 +359,7 @@ def test_the_fastapi_host_serves_the_same_page_and_stores_nothing(page, server, 
     expect(page.get_by_text("Signature verified")).to_be_visible()
     assert marks(page) == shading(server.ask("/explanations/sentiment/r2", {"hypothesis": "good day"})["spans"])
     expect(page.locator("#keeping")).to_contain_text("Attempts last as long as this tab")
-    assert (store.count(), page.locator(".saved").count(), page.get_by_role("radio", name="Review").count()) == (
-        0,
-        0,
-        0,
-    )
+    assert store.count() == page.locator(".saved").count() == page.get_by_role("radio", name="Review").count() == 0
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Clear").click()
     expect(page.locator("#history")).to_be_hidden()

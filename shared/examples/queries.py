@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .records import Filter, Rule
+from .records import Filter, Rule, person
 from .schema import examples, reviews
 
 _MOST_ID, MOST_ROUND = 2**63 - 1, 2**31 - 1
@@ -35,7 +35,7 @@ def matching(where: Filter, rule: Rule, *, expired_too: bool = False) -> sa.Colu
     names, rounds = (where.task, where.author), (where.round, where.other_round)
     if not all(each is None or is_name(each) for each in names) or any(abs(each or 0) > MOST_ROUND for each in rounds):
         return sa.false()  # no row has it, and a database would raise an error
-    equal = ("task", "round", "other_round", "author", "fooled", "differs")
+    equal = ("task", "round", "other_round", "author", "fooled", "differs", "for_review")
     tests = [column[name] == value for name in equal if (value := getattr(where, name)) is not None]
     if not expired_too:  # written so that no planner takes the expiry's index for a page by id
         tests.append(sa.func.coalesce(column.expires_at > time.time(), sa.true()))
@@ -52,26 +52,33 @@ def matching(where: Filter, rule: Rule, *, expired_too: bool = False) -> sa.Colu
     return sa.and_(sa.true(), *tests)
 
 
+def is_twin(other: sa.FromClause) -> sa.ColumnElement[bool]:
+    """Whether that row has the same author, request and label, on whichever round. Such rows share their reviews."""
+    return sa.and_(other.c.attempt_key == column.attempt_key, other.c.label == column.label)
+
+
 def awaiting(reviewer: str, rule: Rule) -> sa.ColumnElement[bool]:
     """Of an attempt that was run on several rounds, only the first row: a review goes to them all."""
 
     def is_open(table: sa.FromClause) -> sa.ColumnElement[bool]:
         any_review = sa.exists().where(reviews.c.example_id == table.c.id).correlate(table)
         return sa.and_(
-            ~any_review.where(reviews.c.reviewer == reviewer),
+            ~any_review.where(reviews.c.reviewer == person(reviewer)),
             ~sa.and_(table.c.label.is_(None), any_review),  # flagged before anyone gave a label
             status(rule, table).not_in(["failed", "validated"]),
         )
 
     earlier = examples.alias()
-    is_same = sa.and_(earlier.c.attempt_key == column.attempt_key, earlier.c.label == column.label)
     return sa.and_(
         column.for_review == sa.true(),
-        column.author.is_distinct_from(reviewer),
-        column.labeller.is_distinct_from(reviewer),
+        *(_person(each).is_distinct_from(_person(reviewer)) for each in (column.author, column.labeller)),
         is_open(examples),
-        ~sa.exists().where(is_same, earlier.c.id < column.id, is_open(earlier)).correlate(examples),
+        ~sa.exists().where(is_twin(earlier), earlier.c.id < column.id, is_open(earlier)).correlate(examples),
     )
+
+
+def _person(name: Any) -> sa.ColumnElement[str]:
+    return sa.func.lower(sa.func.trim(name))
 
 
 def past(after: int | None, *, descending: bool = False) -> sa.ColumnElement[bool]:

@@ -75,7 +75,7 @@ def test_pages_and_streams_miss_nothing(store):
 
 
 def test_a_stream_holds_few_large_rows_at_a_time(store, monkeypatch):
-    monkeypatch.setattr("shared.examples.store._BATCH_CHARACTERS", 100_000)
+    monkeypatch.setattr("shared.examples.reading._BATCH_CHARACTERS", 100_000)
     store.save_all([traffic("x" * 50_000)] * 100)
     next(store.stream())  # compiles the queries
     tracemalloc.start()
@@ -103,6 +103,15 @@ def test_reviews(store):
         store.review(id, "first", "agree", label="negative")
 
 
+def test_another_spelling_of_a_name_is_the_same_person(store):
+    id = store.save(attempt(author="Writer ")).id
+    assert store.to_review("wRITER") == []
+    with pytest.raises(Forbidden):
+        store.review(id, "writer", "agree")
+    assert [store.review(id, name, "agree").status for name in ("First", "first")] == ["pending"] * 2
+    assert store.to_review("FIRST") == []
+
+
 def test_an_attempt_on_two_rounds_is_reviewed_once(store):
     first, second, other = (store.save(each).id for each in (attempt(), attempt(round=2), attempt("Else.")))
     assert [each.id for each in store.to_review("first")] == [first, other]
@@ -110,14 +119,31 @@ def test_an_attempt_on_two_rounds_is_reviewed_once(store):
     assert (store.count_to_review("first"), store.count_to_review("second")) == (1, 2)
     store.review(second, "second", "agree")
     assert store.count(Filter(status="validated")) == 2
-    later = store.save(attempt(round=3)).id
-    assert [each.id for each in store.to_review("first")] == [other, later]
+    assert store.save(attempt(round=3)).status == "validated"
+    assert [each.id for each in store.to_review("first")] == [other]
+
+
+def test_an_objection_follows_an_attempt_to_the_next_round(store):
+    store.review(store.save(attempt()).id, "first", "disagree")
+    store.save(attempt(round=2))
+    store.save_all([attempt(round=3, source="import")])
+    other_label = store.save(attempt(label="positive", round=4))
+    assert other_label.reviews == ()
+    store.relabel(other_label.id, "negative")
+    assert [each.status for each in store.stream()] == ["disputed"] * 4
+
+
+def test_no_copy_of_an_attempt_or_of_a_request_in_review_is_put_up(store):
+    store.save_all([attempt("Mine.", None), traffic("Shadowed.", source="shadow", differs=True)])
+    store.save_all(map(traffic, ["Mine.", "Shadowed.", "Twice.", "Twice."]))
+    assert [store.put_up_for_review(Filter()) for _ in range(2)] == [1, 0]
+    assert [each.request["hypothesis"] for each in store.to_review("writer")] == ["Shadowed.", "Twice."]
 
 
 def test_the_first_reviewer_of_traffic_proposes_its_label(store):
     shadow = {"source": "shadow", "other_round": 2, "other_reply": {"label": "negative"}}
     id = store.save(traffic(differs=True, **shadow)).id
-    alike = store.save(traffic(differs=False, **shadow)).id
+    alike = store.save(traffic("Alike.", differs=False, **shadow)).id
     store.save(traffic(request={"inputs": ["a", "b"]}, differs=True, **shadow))
     assert len(list(store.shadow_pairs("sentiment", 1, 2))) == 3
     assert [each.id for each in store.to_review("proposer")] == [id]

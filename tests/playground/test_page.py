@@ -196,7 +196,7 @@ def test_two_rounds_leave_a_history_that_verify_and_score_read(page, url, site, 
 def test_a_pair_by_keyboard_alone(page, url, models):
     page.goto(f"{url}#nli")
     expect(page.get_by_label("Premise")).to_be_visible()
-    for _ in ("task", "sign in", "view", "round", "premise"):
+    for _ in ("task", "view", "round", "premise"):
         page.keyboard.press("Tab")
     page.keyboard.type("All cups")
     page.keyboard.press("Tab")
@@ -359,11 +359,7 @@ def test_the_fastapi_host_serves_the_same_page_and_stores_nothing(page, server, 
     expect(page.get_by_text("Signature verified")).to_be_visible()
     assert marks(page) == shading(server.ask("/explanations/sentiment/r2", {"hypothesis": "good day"})["spans"])
     expect(page.locator("#keeping")).to_contain_text("Attempts last as long as this tab")
-    assert (store.count(), page.locator(".saved").count(), page.get_by_role("radio", name="Review").count()) == (
-        0,
-        0,
-        0,
-    )
+    assert store.count() == page.locator(".saved").count() == page.get_by_role("radio", name="Review").count() == 0
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Clear").click()
     expect(page.locator("#history")).to_be_hidden()

@@ -3,22 +3,24 @@
 import os
 import stat
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ..archive.protocol import RoundService
+from ..archive.record import Record
 from ..build.rounds import build_selection
 from ..errors import DataError
 from ..evaluate.inputs import open_table, scorer_for
+from ..evaluate.labels import require_fit
 from ..local.service import open_service
 from ..pipelines.scorer import Columns, Scorer
 from ..project.project import Project
 from ..tables.table import READERS, Table, rereadable
 from ..terminal import printable, say
-from ._arguments import add_labels, check_labels
+from ._arguments import add_labels, check_labels, pairs_in
 
 
 def add_table(parser: ArgumentParser, *, required: bool = True) -> None:
@@ -38,6 +40,47 @@ def add_table(parser: ArgumentParser, *, required: bool = True) -> None:
     group.add_argument("--encoding", help="default: UTF-8, or what a byte order mark says")
 
 
+def add_label_map(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--label-map",
+        type=_pairs,
+        action="extend",
+        default=[],
+        metavar="YOURS=LABEL,...",
+        help="the round's label for each of the file's, as in Violating=NEGATIVE,OK=POSITIVE; YOURS=- leaves one out",
+    )
+
+
+def add_marks(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--slice",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also give the results for each value of this column; may be repeated",
+    )
+    parser.add_argument("--id-column", metavar="NAME", help="name the rows that are shown by this column")
+
+
+def _pairs(text: str) -> list[tuple[str, str]]:
+    """A pair that has the flag to itself may have commas in its names."""
+    name, _, label = (part.strip() for part in text.partition("="))
+    if name and label and "=" not in label:
+        return [(name, label)]
+    try:
+        return list(pairs_in(text).items())
+    except ArgumentTypeError as error:  # its example is one of --rename, which goes the other way
+        raise ArgumentTypeError(str(error).replace("NEGATIVE=Violating", "Violating=NEGATIVE")) from None
+
+
+def label_map_of(arguments: Namespace) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for name, label in arguments.label_map:
+        if pairs.setdefault(name, label) != label:
+            raise DataError(f"--label-map gives {name!r} two meanings; keep one")
+    return pairs
+
+
 @contextmanager
 def opened_table(arguments: Namespace, names: Sequence[str]) -> Iterator[tuple[Table, Columns]]:
     """The file, and the columns in it that the rounds with these `names` will read."""
@@ -54,18 +97,27 @@ def opened_table(arguments: Namespace, names: Sequence[str]) -> Iterator[tuple[T
 
 
 def open_rounds(
-    names: Sequence[str], table: Table, columns: Columns, fields: Mapping[str, Any]
+    names: Sequence[str],
+    table: Table,
+    columns: Columns,
+    fields: Mapping[str, Any],
+    label_map: Mapping[str, str] | None = None,
 ) -> tuple[list[RoundService], Scorer]:
-    """Builds those that are stale. Labels given as indices are read in the first round's order."""
+    """Builds those that are stale. Labels are read as the first round's, by name or by index.
+
+    A command that judges by the labels gives a `label_map`, empty or not. Labels that do not fit then stop it here.
+    """
     project = Project.find()
     build_selection(project, names)
-    services = [open_service(project.round(name).archive) for name in names]
-    scorer = scorer_for(services[0].record, table, columns, fields)
+    record = Record.load(project.round(names[0]).archive)
+    scorer = scorer_for(record, table, columns, fields, label_map)
     roles = ", ".join(f"the {role} in {name!r}" for role, name in vars(scorer.columns).items() if isinstance(name, str))
     sheet = f", sheet {table.reader.sheet!r}" if table.reader.sheet else ""
     header = f", under the header on line {table.reader.header_line}" if table.reader.header_line > 1 else ""
     say(printable(f"Reading {table.name} as {table.format}{sheet}{header}: {roles}"))
-    return services, scorer
+    if label_map is not None:
+        require_fit(scorer, table, record)
+    return [open_service(project.round(name).archive) for name in names], scorer
 
 
 def check_outputs(source: str, *paths: Path | None) -> None:

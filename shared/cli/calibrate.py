@@ -21,21 +21,23 @@ from ..config import CONFIG_FILE
 from ..evaluate.calibrate.calibrating import calibrate
 from ..evaluate.calibrate.findings import Findings
 from ..evaluate.calibrate.promises import Wish
-from ..evaluate.calibrate.rounds import in_own_words, prove, require_classifier, require_probabilities
-from ..evaluate.calibrate.sample import FOR_LOGITS, open_exact, score_file
+from ..evaluate.calibrate.rounds import prove, require_classifier, require_probabilities
+from ..evaluate.calibrate.sample import FOR_LOGITS, open_exact, require_classes, score_file
+from ..evaluate.compare.floors import Floor, Measure
 from ..evaluate.inputs import scorer_for
+from ..evaluate.labels import with_own_labels
 from ..files import read_json_object, write_atomically
 from ..lifecycle.derived_round import derive_round
-from ..pipelines.sequence_classification.calibration import Kind
 from ..project.project import Project
 from ..terminal import say
 from ._shares import share_in, split_label
-from ._tables import add_table, check_outputs, open_rounds, opened_table
+from ._tables import add_label_map, add_table, check_outputs, label_map_of, open_rounds, opened_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("round", metavar="TASK[/rN]")
     add_table(parser)
+    add_label_map(parser)
     parser.add_argument("--report", type=Path, metavar="FILE", help="write a self-contained HTML report")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     promises = parser.add_argument_group("promises, each as 0.95 or 95%")
@@ -65,15 +67,17 @@ def run(arguments: Namespace) -> None:
     require_classifier(base)
     check_outputs(arguments.file, arguments.report)
     with opened_table(arguments, [base.name]) as (table, columns):
-        (service,), scorer = open_rounds([base.name], table, columns, FOR_LOGITS)
+        (service,), scorer = open_rounds([base.name], table, columns, FOR_LOGITS, label_map_of(arguments))
         built, record = derivable(base), service.record
         require_probabilities(base.name, record.interface)
-        wishes = in_own_words([*arguments.min_precision, *arguments.min_recall], record.interface)
+        require_classes(scorer, table)
+        floors = with_own_labels([*arguments.min_precision, *arguments.min_recall], scorer, record.mode)
+        wishes = [Wish(each.measure, each.least, each.label) for each in floors]
         wishes += [Wish("coverage", arguments.coverage)] if arguments.coverage else []
         if record.models[MAIN_PART].margin:
             service = open_exact(base.archive)
         file = score_file(service, scorer, table)
-        as_served = scorer_for(record, table, columns)
+        as_served = scorer_for(record, table, columns, label_map=scorer.label_map.pairs)
     del service  # its memory and its scratch space
     for message in file.warnings:
         say(message)
@@ -93,11 +97,11 @@ def run(arguments: Namespace) -> None:
         say(f"Wrote {arguments.report}")
 
 
-def _for_label(kind: Kind, text: str) -> Wish:
+def _for_label(measure: Measure, text: str) -> Floor:
     label, share = split_label(text)
     if not label:
         raise ArgumentTypeError(f"{text!r} names no label; write it as positive=0.95")
-    return Wish(kind, _share(share), label)
+    return Floor(measure, label, _share(share))
 
 
 def _share(text: str) -> float:

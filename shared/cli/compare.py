@@ -22,8 +22,9 @@ from ..archive.record import Record
 from ..errors import DataError
 from ..evaluate.compare.comparison import Comparison
 from ..evaluate.compare.findings import Findings
-from ..evaluate.compare.floors import Floor, Measure, with_own_labels
+from ..evaluate.compare.floors import Floor, Measure
 from ..evaluate.compare.limits import SLICE_ROWS, Limits
+from ..evaluate.labels import with_own_labels
 from ..examples import URL_HELP, open_store
 from ..files import write_atomically
 from ..pipelines.scorer import Scorer

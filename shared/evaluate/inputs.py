@@ -7,7 +7,7 @@ from typing import Any
 
 from ..archive.record import Record
 from ..pipelines import mode_named
-from ..pipelines.scorer import Columns, LabelledFile, Scorer, folded
+from ..pipelines.scorer import Columns, LabelledFile, LabelMap, Scorer, folded
 from ..tables.columns import find_label, find_texts, names_in
 from ..tables.table import Table
 from ..terminal import printable, say
@@ -23,19 +23,29 @@ def open_table(mode_name: str, path: Path, flags: Columns, **options: str | None
     return table, replace(texts, label=find_label(table, choices, flags.label, texts))
 
 
-def scorer_for(record: Record, table: Table, columns: Columns, fields: Mapping[str, Any] | None = None) -> Scorer:
+def scorer_for(
+    record: Record,
+    table: Table,
+    columns: Columns,
+    fields: Mapping[str, Any] | None = None,
+    label_map: Mapping[str, str] | None = None,
+) -> Scorer:
     """`fields` join every request."""
-    fields = fields or {}
+    fields, mapped = fields or {}, LabelMap(label_map)
     if columns.label:
-        _settle_class_names(table, columns.label, fields.get("candidate_labels") or record.interface.labels)
+        _settle_class_names(table, columns.label, fields.get("candidate_labels") or record.interface.labels, mapped)
     labels = (row.cells.get(columns.label) for row in table) if columns.label else ()
-    return mode_named(record.mode).scorer(LabelledFile(record.interface, columns, table.columns, labels, fields))
+    file = LabelledFile(record.interface, columns, table.columns, labels, fields, mapped)
+    return mode_named(record.mode).scorer(file)
 
 
-def _settle_class_names(table: Table, column: str, own: list[str]) -> None:
+def _settle_class_names(table: Table, column: str, own: list[str], mapped: LabelMap) -> None:
     """A data set may number the round's labels in another order, or number them alike and name them otherwise."""
     theirs = table.reader.class_names(column)
-    if not theirs or len(own) == 1:
+    if any(name in mapped for name in theirs):
+        table.reader.use_class_names(column)
+        return
+    if not theirs or len(own) == 1 or any(at in mapped for at in range(len(theirs))):
         return
     places = {folded(name): at for at, name in enumerate(own)}
     is_moved = any(places.get(folded(name), at) != at for at, name in enumerate(theirs))

@@ -43,20 +43,19 @@ class LabelCounts(NamedTuple):
     predicted: int
     true: int
 
-
-class LabelTable(list[list[str]]):
-    """A table, with its header, that keeps the counts behind its rounded figures."""
-
-    counts: dict[str, LabelCounts]
+    def scores(self) -> dict[str, float]:
+        found = precision_recall_f1(*np.array(self, np.float64))
+        return dict(zip(("precision", "recall", "F1"), map(float, found), strict=True))
 
 
-def by_label(names: list[str], right: Doubles, predicted: Doubles, true: Doubles, unit: str = "rows") -> LabelTable:
-    rows = zip(names, true, *precision_recall_f1(right, predicted, true), strict=True)
-    header = ["label", unit, "precision", "recall", "F1"]
-    table = LabelTable([header, *([name, f"{count:,.0f}", *map(figure, scores)] for name, count, *scores in rows)])
-    counts = zip(names, right, predicted, true, strict=True)
-    table.counts = {name: LabelCounts(*map(int, numbers)) for name, *numbers in counts}
-    return table
+def by_label(names: list[str], right: Doubles, predicted: Doubles, true: Doubles) -> dict[str, LabelCounts]:
+    return {name: LabelCounts(*map(int, counts)) for name, *counts in zip(names, right, predicted, true, strict=True)}
+
+
+class Confusion(NamedTuple):
+    labels: list[str]
+    matrix: list[list[int]]
+    """A row for each true label, and a column for each predicted one."""
 
 
 def correlations(outcomes: Doubles, counts: Doubles) -> Metrics:

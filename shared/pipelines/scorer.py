@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple
 from ..archive.record import Interface
 from ..errors import DataError
 from .activations import Doubles
-from .metrics import LabelCounts, LabelTable, Metrics, Outcome, correlations
+from .metrics import Confusion, LabelCounts, Metrics, Outcome, correlations
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d[\d.e+-]*"""
 _WITHOUT_COMMAS = re.compile(rf"\[\s*(?:(?:{_ITEM})\s+)*(?:{_ITEM})\s*\]")
@@ -49,6 +49,39 @@ class Columns:
     lists: bool = field(default=False, repr=False)
 
 
+LEFT_OUT = "-"
+"""In a `LabelMap`, what a name means that should not count."""
+
+
+class LabelMap:
+    """The round's label for each of a file's names. It is applied once, so two names can trade places."""
+
+    def __init__(self, pairs: Mapping[str, str] | None = None) -> None:
+        self.pairs = dict(pairs or {})
+        self._by_key: dict[str | float, str] = {}
+        for name, label in self.pairs.items():
+            if self._by_key.setdefault(self.key(name), label) != label:
+                raise DataError(f"--label-map gives {name!r} two meanings; names are read in any case and spacing")
+
+    @staticmethod
+    def key(name: Any) -> str | float:
+        """A spreadsheet may save 1 as 1.0."""
+        number = None if isinstance(name, bool) else number_in(name)
+        return folded(as_text(name)) if number is None else number
+
+    def __bool__(self) -> bool:
+        return bool(self.pairs)
+
+    def __contains__(self, name: Any) -> bool:
+        return bool(self) and self.key(name) in self._by_key
+
+    def __call__(self, name: Any) -> Any:
+        return self._by_key[self.key(name)] if name in self else name
+
+    def leaves_out(self, name: Any) -> bool:
+        return name in self and self(name) == LEFT_OUT
+
+
 @dataclass(frozen=True)
 class LabelledFile:
     """A file to score, and the round that will score it."""
@@ -60,6 +93,7 @@ class LabelledFile:
     """The cells of the label column, read when they are asked for."""
     fields: Mapping[str, Any] = field(default_factory=dict)
     """What the user adds to every request."""
+    label_map: LabelMap = field(default_factory=LabelMap)
 
 
 @dataclass(frozen=True)
@@ -86,13 +120,12 @@ class Verdict:
     """A row is fixed if this rises from one round to the next. None where no single row is right or wrong."""
     cells: dict[str, Any] = field(default_factory=dict)
     """What is added to the row."""
-
-    @property
-    def is_mistake(self) -> bool:
-        """By the cells ``wrong_*`` and ``missed_*``, or else ``correct``, or else by a merit under 1."""
-        if faults := [count for name, count in self.cells.items() if name.startswith(("wrong_", "missed_"))]:
-            return any(faults)
-        return self.merit is not None and not self.cells.get("correct", self.merit >= 1)
+    is_mistake: bool | None = None
+    """None where no single row is right or wrong."""
+    gravity: float = 0.0
+    """Of a mistake. The gravest are shown first; `Scorer.gravity_name` says what this is."""
+    target: int | None = None
+    """What an insight into the mistake should explain, if not the round's own choice."""
 
 
 class Scorer(ABC):
@@ -103,9 +136,14 @@ class Scorer(ABC):
     drift_name: ClassVar[str] = "largest change in a probability"
     change_name: ClassVar[str] = "another answer"
     """Completes "... rows get"."""
+    gravity_name: ClassVar[str] = "confidence"
+    label_unit: ClassVar[str] = "rows"
+    """What `label_counts` counts."""
+    counts_other_labels: ClassVar[bool] = False
+    """Whether a label that the round lacks is judged as missed, and not as unreadable."""
 
     def __init__(self, file: LabelledFile) -> None:
-        self.columns, self.fields = file.columns, file.fields
+        self.columns, self.fields, self.label_map = file.columns, file.fields, file.label_map
         self.labelled = file.columns.label is not None
         self._label_names = file.interface.labels
 
@@ -135,16 +173,37 @@ class Scorer(ABC):
     def label_in(self, cells: Mapping[str, Any]) -> Any:
         """None for a row that has no label."""
         value = cells.get(self.columns.label) if self.columns.label else None
-        return None if is_blank(value) else value
+        return None if is_blank(value) or self.label_map.leaves_out(value) else value
 
-    def details(self, outcomes: Doubles, counts: Doubles) -> dict[str, list[list[str]]]:
-        """Tables beyond the metrics, by title. The first row of each is its header."""
-        return {}
+    def names_in(self, label: Any) -> list[Any]:
+        """The names of labels in what `label_in` gave, as the file spells them."""
+        return []
+
+    def meaning(self, name: Any) -> str | None:
+        """The label that a name stands for with no `LabelMap`. None if it is not one."""
+        return None
+
+    def choices(self) -> str | None:
+        """Completes "... must be", of a name that has a `meaning`. None where labels have no names to map."""
+        return None
+
+    def why_unlabelled(self) -> str:
+        """How the user can point to the labels, where none were found. Empty where rows have none."""
+        return "name it with --label-column NAME"
+
+    def as_own(self, names: Sequence[str]) -> list[str]:
+        """Another round's labels in this one's words, where the map tells how it was renamed."""
+        if not self.label_map or set(map(str.casefold, names)) == set(map(str.casefold, self.label_names)):
+            return list(names)
+        return [(name in self.label_map and self.meaning(self.label_map(name))) or name for name in names]
 
     def label_counts(self, outcomes: Doubles, counts: Doubles) -> dict[str, LabelCounts]:
-        """Those of the table that `metrics.by_label` made for `details`. A label that never occurs may be missing."""
-        tables = self.details(outcomes, counts).values()
-        return next((each.counts for each in tables if isinstance(each, LabelTable)), {})
+        """Empty where the mode is not scored by label. A label that never occurs may be missing."""
+        return {}
+
+    def confusion(self, outcomes: Doubles, counts: Doubles) -> Confusion | None:
+        """None unless each row has exactly one label."""
+        return None
 
     def drift(self, first: Prediction, second: Prediction) -> float:
         changes = (abs(a - b) for a, b in zip(first.values, second.values, strict=True))
@@ -167,8 +226,17 @@ class Graded(Scorer):
     def label_names(self) -> list[str]:
         return []
 
+    def names_in(self, label: Any) -> list[Any]:
+        return [label]
+
+    def meaning(self, name: Any) -> str | None:
+        return None if number_in(name) is None else as_text(name)
+
+    def choices(self) -> str | None:
+        return "a number"
+
     def judge(self, label: Any, prediction: Prediction) -> Verdict:
-        true = number_in(label)
+        true = number_in(self.label_map(label))
         if true is None:
             raise bad_label(label, "a number such as 4.5")
         # Rounding bounds the number of distinct outcomes, and with it the memory.
@@ -222,6 +290,10 @@ def number_in(label: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
+
+
+def one_of(names: Sequence[str]) -> str:
+    return f"one of {', '.join(names[:20])}{', ...' * (len(names) > 20)}"
 
 
 def bad_label(label: Any, expected: str) -> DataError:

@@ -214,8 +214,8 @@ def test_a_rivals_threshold_cannot_take_the_label_from_one_that_has_a_promise(ma
         (lambda rows: rows[:20] * 9, [], "it takes 30 distinct rows, not 20"),
         (lambda rows: [{"text": each["text"]} for each in rows], [], "has no column of labels"),
         (lambda rows: [each | {"label": "spam"} for each in rows[:9]] + rows[9:40], [], "9 rows whose label cannot be"),
-        (list, ["--min-recall", "spam=0.9"], "names 'spam', which is not one of the round's labels"),
-        (list, ["--min-recall", "nothate=0.9", "--min-recall", "NOTHATE=0.8"], "names 'nothate' twice"),
+        (list, ["--min-recall", "spam=0.9"], "recall of 'spam': the round has no such label"),
+        (list, ["--min-recall", "nothate=0.9", "--min-recall", "NOTHATE=0.8"], "'nothate' has two floors"),
         (list, ["--report", "other.csv"], "is the input file"),
     ],
 )

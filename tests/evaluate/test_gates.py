@@ -283,9 +283,9 @@ def test_false_alarms_count_where_there_is_nothing_to_find(before, after, verdic
     suite = SimpleNamespace(gate=gate, scorer=scorer, floors=(), kind_floors={"polite": KindFloor("kinds", 1)})
 
     def verdict(is_alarm):
-        return scorer.judge("", Prediction({}, "", passed=[is_alarm, False]))
+        return scorer.judge("", Prediction({}, "", [float(is_alarm), 0.0], passed=[is_alarm, False]))
 
-    cases = [Case(at, "polite", [], "", verdict(at < after), None, verdict(at < before)) for at in range(10)]
+    cases = [Case(at, ("polite",), [], "", verdict(at < after), None, verdict(at < before)) for at in range(10)]
     assert [each.passed for each in Checks(suite, cases, OLD)] == verdicts
 
 

@@ -10,7 +10,8 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support, pre
 
 from shared.cli._main import parser_for
 from shared.errors import DataError
-from shared.evaluate.compare.floors import Floor, with_own_labels
+from shared.evaluate.compare.floors import Floor
+from shared.evaluate.labels import with_own_labels
 from shared.pipelines.scorer import Columns, LabelledFile, Prediction
 from shared.pipelines.sequence_classification.scoring import MultiLabel, SingleLabel
 from shared.pipelines.token_classification.scoring import Found, Spans
@@ -82,7 +83,9 @@ def test_a_limit_with_nothing_to_judge_is_not_met(roundserve, tmp_path):
 )
 def test_a_floor_names_one_of_the_labels_once(labels, cause):
     with pytest.raises(DataError, match=cause):
-        with_own_labels([Floor("recall", each, 0.5) for each in labels], SimpleNamespace(label_names=NAMES), "nli")
+        with_own_labels(
+            [Floor("recall", each, 0.5) for each in labels], SimpleNamespace(label_names=NAMES, label_map=()), "nli"
+        )
 
 
 @pytest.mark.parametrize("floor", ["0.9", "hate=90", "hate=", "=0.9", "hate=nan"])
@@ -111,7 +114,7 @@ def test_precision_and_recall_match_scikit_learn(kind):
         if kind is Spans:
             label = scorer.label_in({"t": "word", "l": [[0, 4, name] for name in wanted]})
             return scorer.judge(label, Found({}, "", spans={(0, 4, name) for name in names})).outcome
-        return scorer.judge(",".join(wanted), Prediction({}, ",".join(names), passed=answer)).outcome
+        return scorer.judge(",".join(wanted), Prediction({}, ",".join(names), answer * 1.0, passed=answer)).outcome
 
     outcomes = Counter(map(outcome, true, got))
     found = [

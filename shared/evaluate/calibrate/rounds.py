@@ -1,7 +1,5 @@
 """Which rounds can be calibrated, and proof that a new archive answers as was worked out."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +9,11 @@ from ...build.trial import handler_kind
 from ...errors import BuildError, ConfigError
 from ...pipelines import mode_named
 from ...pipelines.scorer import Scorer
-from ...pipelines.sequence_classification.labels import Labels
 from ...pipelines.sequence_classification.pipeline import Classification
 from ...project.project import RoundFolder
 from ..score.running import run
 from .calibrating import Calibrated, decider_of
 from .fitting import scores_of
-from .promises import Wish
 from .sample import ScoredFile, open_exact
 
 _TOLERANCE = 0.02
@@ -42,17 +38,6 @@ def require_probabilities(name: str, interface: Interface) -> None:
         )
     if interface.function == "softmax" and interface.decides_each_label:
         raise ConfigError(f"{name} takes a softmax of a multi-label head; leave its 'function_to_apply' out")
-
-
-def in_own_words(wishes: Sequence[Wish], interface: Interface) -> list[Wish]:
-    """With each label as the round spells it."""
-    labels, found = Labels.match(None, interface.labels), dict[object, Wish]()
-    for wish in wishes:
-        label = wish.label and labels.names[labels.named_by(f"--min-{wish.kind}", wish.label)]
-        if (wish.kind, label) in found:
-            raise ConfigError(f"--min-{wish.kind} names {label!r} twice; keep one")
-        found[wish.kind, label] = replace(wish, label=label)
-    return list(found.values())
 
 
 def prove(archive: Path, scorer: Scorer, file: ScoredFile, calibrated: Calibrated) -> None:

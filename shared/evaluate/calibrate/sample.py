@@ -69,7 +69,6 @@ def open_exact(archive: Path) -> RoundService:
 
 def score_file(service: RoundService, scorer: Scorer, table: Table) -> ScoredFile:
     """`scorer` was made with `FOR_LOGITS`. A text that comes again is no new evidence, so only its first row counts."""
-    _require_classes(scorer, table)
     interface, tally, first_rows, repeats, disputes = service.record.interface, Tally(), list[Row](), 0, 0
     is_one_of, count = interface.function == "softmax", len(interface.labels)
     logits, truths = [], dict[tuple[str, ...], list[bool]]()
@@ -103,7 +102,7 @@ def score_file(service: RoundService, scorer: Scorer, table: Table) -> ScoredFil
     return ScoredFile(sample, first_rows, warnings)
 
 
-def _require_classes(scorer: Scorer, table: Table) -> None:
+def require_classes(scorer: Scorer, table: Table) -> None:
     if not scorer.labelled:
         raise DataError(f"{table.name} has no column of labels; call one 'label', or pass --label-column NAME")
     if isinstance(scorer, Graded):

@@ -157,7 +157,7 @@ class Changes:
             group.changed += changed
             if first.verdict and second.verdict:
                 group.pairs[first.verdict.outcome + second.verdict.outcome] += 1
-                group.net_mistakes += second.verdict.is_mistake - first.verdict.is_mistake
+                group.net_mistakes += bool(second.verdict.is_mistake) - bool(first.verdict.is_mistake)
         if changed:
             kind = _kind_of_change(first, second)
             self.kinds[kind] += 1
@@ -251,10 +251,11 @@ def require_alike(scorer: Scorer, *records: Record) -> None:
     if "candidate_labels" in scorer.fields:  # both rounds are asked about those
         return
     names, (first, second) = " and ".join(each.name for each in records), (each.interface for each in records)
-    if sorted(map(str.casefold, first.labels)) != sorted(map(str.casefold, second.labels)):
+    spellings = [sorted(map(str.casefold, scorer.as_own(each.labels))) for each in (first, second)]
+    if spellings[0] != spellings[1]:
         raise DataError(
             f"{names} have different labels, {first.labels} and {second.labels}; "
-            "give them the same 'labels' in setup_config.json, or score each alone"
+            "if one was renamed, say which is which with --label-map, or else score each alone"
         )
     if first.decides_each_label != second.decides_each_label:
         raise DataError(f"only one of {names} passes or fails each label by itself; score each alone")

@@ -1,13 +1,11 @@
 """Floors for one label's precision or recall."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
-from ...errors import DataError
 from ...pipelines.metrics import LabelCounts, Outcome, as_arrays
-from ...pipelines.scorer import Scorer, folded
-from ...schema import suggestion
+from ...pipelines.scorer import Scorer
 
 Measure: TypeAlias = Literal["precision", "recall"]
 
@@ -51,20 +49,3 @@ class Reading(NamedTuple):
             cause = "the round never predicts it" if floor.measure == "precision" else "no row has that label"
             return f"{floor.name} cannot be checked: {cause}"
         return f"{floor.name} is {self.value:.4f} ({self.right:,} of {self.cases:,}); the floor is {floor.least:g}"
-
-
-def with_own_labels(floors: Iterable[Floor], scorer: Scorer, mode: str) -> tuple[Floor, ...]:
-    """The floors with their labels as the round spells them. One that could never be checked is refused."""
-    found: dict[tuple[str, str], Floor] = {}
-    for floor in floors:
-        about = f"there can be no floor for the {floor.measure} of {floor.label!r}"
-        if not (names := scorer.label_names):
-            raise DataError(f"{about}: the mode {mode} is not scored by label here, as classes and tags are")
-        by_folded = {folded(name): name for name in names}
-        label = floor.label if floor.label in names else by_folded.get(folded(floor.label))
-        if label is None:
-            raise DataError(f"{about}: the round has no such label; {suggestion(floor.label, names)}")
-        if (floor.measure, label) in found:
-            raise DataError(f"the {floor.measure} of {label!r} has two floors; keep one")
-        found[floor.measure, label] = floor._replace(label=label)
-    return tuple(found.values())

@@ -11,6 +11,7 @@ from ...pipelines.metrics import Outcome, as_arrays, counted
 from ...pipelines.scorer import Verdict, folded, one_line
 from ...schema import suggestion
 from ..compare.floors import ROUNDING, Floor
+from ..evidence import Evidence
 from .suite import Case, Suite
 
 
@@ -40,8 +41,8 @@ class _Marks:
 
     def add(self, verdict: Verdict) -> None:
         self.outcomes[verdict.outcome] += 1
-        self.mistakes += verdict.is_mistake
-        self.is_flawless &= verdict.merit is not None and not verdict.is_mistake
+        self.mistakes += bool(verdict.is_mistake)
+        self.is_flawless &= verdict.is_mistake is not None and not verdict.is_mistake
 
 
 @dataclass
@@ -79,8 +80,8 @@ class Checks:
                 self._unjudged.append(case)
                 continue
             self._whole.add(case, case.verdict)
-            if case.kind is not None:
-                self._kinds[case.kind].add(case, case.verdict)
+            for kind in case.kinds:
+                self._kinds[kind].add(case, case.verdict)
 
     def __iter__(self) -> Iterator[Check]:
         gate = self._suite.gate
@@ -128,9 +129,12 @@ class Checks:
         group = self._whole if kind is None else self._kinds[kind]
         before, after, name = self._score(group.before, metric), self._score(group.after, metric), _name(metric, kind)
         words = f"{name} goes from {before:.4f} in {self._baseline} to {after:.4f}; it may fall by {most:g}"
-        if math.isnan(fall := before - after):
-            cause = "the labels or the predictions never vary" if group.before.outcomes else "it can score no row"
+        rows, shared, fall = group.marks.outcomes.total(), group.before.outcomes.total(), before - after
+        if Evidence(rows, shared, rows - shared).shortage():
+            fall, cause = math.nan, f"it can score {f'only {shared:,} of {rows:,} rows' if shared else 'no row'}"
             words = f"{name} cannot be held against {self._baseline}: {cause}"
+        elif math.isnan(fall):
+            words = f"{name} cannot be held against {self._baseline}: the labels or the predictions never vary"
         elif before == after == 0:  # with nothing to find, F1 stays 0 however many false alarms are added
             fall = (group.after.mistakes - group.before.mistakes) / group.after.outcomes.total()
             wrong = f"{group.before.mistakes:,} to {group.after.mistakes:,} of {group.after.outcomes.total():,}"

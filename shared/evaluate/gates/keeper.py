@@ -22,7 +22,7 @@ from .results import GateResult, Results
 from .settings import Gate, read_gates
 from .suite import Suite
 
-_FLAG = re.compile(r"--((?:text|context|label)-column|format|sheet|encoding|labels)\b(?: NAME| A,B)?")
+_FLAG = re.compile(r"--((?:text|context|label|id)-column|label-map|format|sheet|encoding|labels)\b(?: NAME| A,B)?")
 
 
 class _NoBaseline(Exception):

@@ -82,14 +82,16 @@ class Results:
 
 
 def _table(cases: list[Case], counts_in: str) -> str:
-    rows = [[counts_in, "kind", "wanted", "got", "text"]]
+    rows = [[counts_in, "id", "kind", "wanted", "got", "text"]]
     for case in cases:
         wanted, got = (
             (case.verdict.truth, one_line(case.got, 40)) if case.verdict else ("", one_line(f"({case.problem})", 120))
         )
         texts = " | ".join(one_line(text, 100 // len(case.texts)) for text in case.texts)
-        rows.append([str(case.line), one_line(case.kind or "", 40), one_line(wanted, 40), got, texts])
-    return table([[row[0], *row[2:]] for row in rows] if cases[0].kind is None else rows, figures=False)
+        marks = (one_line(case.id or "", 60), one_line("; ".join(case.kinds), 60))
+        rows.append([str(case.line), *marks, one_line(wanted, 40), got, texts])
+    unused = [at for at, is_used in ((1, cases[0].id is not None), (2, cases[0].kinds)) if not is_used]
+    return table([[cell for at, cell in enumerate(row) if at not in unused] for row in rows], figures=False)
 
 
 def _check_json(check: Check) -> dict[str, Any]:
@@ -102,7 +104,9 @@ def _case_json(case: Case) -> dict[str, Any]:
     wanted = case.verdict and case.verdict.truth
     return {
         "line": case.line,
-        "kind": case.kind,
+        "id": case.id,
+        "kind": next(iter(case.kinds), None),
+        "kinds": case.kinds,
         "wanted": wanted,
         "got": case.got,
         "texts": case.texts,

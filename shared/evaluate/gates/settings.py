@@ -24,6 +24,8 @@ class Gate:
 
     file: str
     kind_column: str | None = None
+    slices: list[str] = field(default_factory=list)
+    """More columns of kinds. Theirs are named as in ``source=web``."""
     metric: str | None = None
     """What a score and a regression are of. By default the headline metric."""
 
@@ -40,6 +42,8 @@ class Gate:
     text_column: str | None = None
     context_column: str | None = None
     label_column: str | None = None
+    label_map: dict[str, str] = field(default_factory=dict)
+    id_column: str | None = None
     format: str | None = one_of(None, READERS)
     sheet: str | None = None
     encoding: str | None = None
@@ -98,8 +102,8 @@ def _check(gate: Gate, name: str) -> None:
         cause = "limits only falls, which leaves nothing to judge in a first round or a rollback"
         raise ConfigError(f"{name} {cause if limits else 'sets no limit'}; give it one of {', '.join(_FLOORS)}")
     for key, value in limits.items():
-        if key in _OF_KINDS and not gate.kind_column:
-            raise ConfigError(f"'{name}.{key}' needs 'kind_column', the column that has each row's kind")
+        if key in _OF_KINDS and not (gate.kind_column or gate.slices):
+            raise ConfigError(f"'{name}.{key}' needs 'kind_column', the column that has each row's kind, or 'slices'")
         if key in _FALLS and value >= 1:  # 1 is meant as one point far more often than as everything
             raise ConfigError(f"'{name}.{key}' must be under 1, not {value:g}; write one point as 0.01")
         for part, floor in value.items() if isinstance(value, dict) else ():

@@ -15,9 +15,10 @@ from ...pipelines.scorer import Columns, Verdict, as_text, one_line
 from ...schema import suggestion
 from ...tables.columns import named
 from ...tables.rows import Row
-from ..compare.comparison import require_alike, slice_of
-from ..compare.floors import with_own_labels
+from ..compare.comparison import require_alike
 from ..inputs import open_table, scorer_for
+from ..labels import Misfit, require_fit, with_own_labels
+from ..marks import id_of, slice_of
 from ..score.running import Result, batches, run
 from .settings import Gate
 
@@ -29,7 +30,7 @@ class Case:
     """A row, and what the round made of it."""
 
     line: int
-    kind: str | None
+    kinds: tuple[str, ...]
     texts: list[str]
     got: str
     verdict: Verdict | None
@@ -37,6 +38,7 @@ class Case:
     """Why there is no verdict."""
     before: Verdict | None
     """That of the current round."""
+    id: str | None = None
 
 
 class KindFloor(NamedTuple):
@@ -55,11 +57,19 @@ class Suite:
         flags = Columns(gate.text_column, gate.context_column, gate.label_column)
         options = {"format": gate.format, "encoding": gate.encoding, "sheet": gate.sheet}
         self.table, columns = open_table(record.mode, path, flags, name=gate.file, **options)
-        self.scorer = scorer_for(record, self.table, columns, gate.request_fields)
+        self.scorer = scorer_for(record, self.table, columns, gate.request_fields, gate.label_map)
         self.floors = with_own_labels(gate.floors, self.scorer, record.mode)
         if not self.scorer.labelled:
             raise DataError(f"no labels were found in {gate.file}; name their column with 'label_column'")
-        self._kind_column = named(self.table, gate.kind_column, "'kind_column'") if gate.kind_column else None
+        try:
+            require_fit(self.scorer, self.table, record)
+        except Misfit as misfit:
+            raise DataError(misfit.for_a_gate()) from None
+        self._id_column = named(self.table, gate.id_column, "'id_column'") if gate.id_column else None
+        self._kind_columns = {named(self.table, gate.kind_column, "'kind_column'"): ""} if gate.kind_column else {}
+        """Each with what goes before its values, in the names of their kinds."""
+        for name in gate.slices:
+            self._kind_columns.setdefault(column := named(self.table, name, "'slices'"), f"{column}=")
         self._spellings: dict[str, str] = {}
         self.kind_floors = self._find_kinds()
         """For each kind in the file."""
@@ -82,27 +92,27 @@ class Suite:
         columns = filter(None, (self.scorer.columns.context, self.scorer.columns.text))
         return Case(
             line=row.line,
-            kind=self._kind_of(row, self._kind_column) if self._kind_column else None,
+            kinds=self._kinds_of(row),
             texts=[as_text(row.cells.get(column)) for column in columns],
             got=result.prediction.shown if result.prediction else "",
             verdict=result.verdict,
             problem=None if result.verdict else result.error or "it has no label",
             before=before.verdict,
+            id=id_of(row, self._id_column),
         )
 
-    def _kind_of(self, row: Row, column: str) -> str:
-        """As the file first spells it. A row must not slip past its kind's floor by a capital letter."""
-        kind = slice_of(row, column)
-        return self._spellings.setdefault(_plain(kind), kind)
+    def _kinds_of(self, row: Row) -> tuple[str, ...]:
+        """As the file first spells them. A row must not slip past its kind's floor by a capital letter."""
+        kinds = (prefix + slice_of(row, column) for column, prefix in self._kind_columns.items())
+        return tuple(dict.fromkeys(self._spellings.setdefault(_plain(kind), kind) for kind in kinds))
 
     def _find_kinds(self) -> dict[str, KindFloor]:
-        if not self._kind_column:
-            return {}
         floors: dict[str, KindFloor] = {}
-        for row in self.table:
-            floors[self._kind_of(row, self._kind_column)] = KindFloor("min_kind_score", self.gate.min_kind_score)
+        for row in self.table if self._kind_columns else ():
+            floors |= dict.fromkeys(self._kinds_of(row), KindFloor("min_kind_score", self.gate.min_kind_score))
             if len(floors) > _MOST_KINDS:
-                raise DataError(f"{self._kind_column!r} has over {_MOST_KINDS:,} kinds; choose a coarser column")
+                columns = " with ".join(map(repr, self._kind_columns))
+                raise DataError(f"{columns} has over {_MOST_KINDS:,} kinds; choose a coarser column")
         for name, least in self.gate.kinds.items():
             if (kind := self._spellings.get(_plain(name))) is None:
                 raise DataError(f"'kinds' has {name!r}, and no row is of that kind; {suggestion(name, floors)}")

@@ -9,6 +9,7 @@ from ...pipelines.metrics import Metrics, Outcome, as_arrays, counted, figure
 from ...pipelines.scorer import Scorer, one_line
 from ...tables.rows import Row
 from ...terminal import printable, table
+from . import by_label
 from .running import Result
 
 SUMMARY_FORMAT = 1
@@ -58,7 +59,7 @@ class Tally:
         return scorer.measure(*as_arrays(self.outcomes)) if self.outcomes else {}
 
     def details(self, scorer: Scorer) -> dict[str, list[list[str]]]:
-        return scorer.details(*as_arrays(self.outcomes)) if self.outcomes else {}
+        return by_label.tables(scorer, self.outcomes)
 
     def as_text(self, scorer: Scorer) -> str:
         rows = [[name, figure(value)] for name, value in self.metrics(scorer).items()]
@@ -68,7 +69,8 @@ class Tally:
     def as_json(self, scorer: Scorer) -> dict[str, Any]:
         counts = {name: getattr(self, name) for name in ("rows", "failed", "bad_labels", "truncated")}
         metrics = {json_key(name): json_number(value) for name, value in self.metrics(scorer).items()}
-        return {**counts, "labelled": self.outcomes.total(), "metrics": metrics}
+        found = {**counts, "labelled": self.outcomes.total(), "metrics": metrics}
+        return found | by_label.as_json(scorer, self.outcomes)
 
 
 def as_table(rows: list[list[str]]) -> str:

@@ -35,6 +35,12 @@ class Vectors(Similarity):
     change_name = "a vector whose cosine to the old one is under 0.99"
     prediction_columns = ("embedding",)
 
+    def choices(self) -> None:
+        return None
+
+    def why_unlabelled(self) -> str:
+        return ""
+
     def read(self, reply: Any) -> Prediction:
         (vector,) = _vectors(reply)
         return Prediction({"embedding": vector}, "", vector, any(reply["truncated"]))

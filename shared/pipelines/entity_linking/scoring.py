@@ -35,6 +35,7 @@ class Links(Scorer):
 
     drift_name = "share of a text's links and triplets that differ"
     change_name = "other links or triplets"
+    gravity_name = "wrong and missed"
 
     def __init__(self, file: LabelledFile) -> None:
         super().__init__(file)
@@ -47,6 +48,13 @@ class Links(Scorer):
         has_relations = file.interface.function is not None
         self.prediction_columns = ["predicted_spans", *["predicted_triplets"] * has_relations]
         self.verdict_columns = [name for noun in self._judged for name in _verdict_columns(noun)]  # type: ignore[misc]
+
+    def meaning(self, name: Any) -> str | None:
+        """The record lists neither documents nor relations, so any name may be one."""
+        return str(name)
+
+    def choices(self) -> str | None:
+        return "a document or a relation"
 
     def request(self, texts: list[str]) -> Any:
         return {"text": texts[-1], "annotation_type": "char"}
@@ -73,21 +81,29 @@ class Links(Scorer):
         assert isinstance(prediction, Linked)
         counts = {}
         if "link" in label:
-            links = _true_links(label["link"])
+            links = self._mapped(_true_links(label["link"]))
             right = {link[:2] for link in links & (prediction.titles | prediction.ids)}
             counts["link"] = (len(right), len(prediction.titles), len(links))
         if "triplet" in label:
-            triplets = _triplets_in(label["triplet"])
+            triplets = self._mapped(_triplets_in(label["triplet"]))
             counts["triplet"] = (len(triplets & prediction.triplets), len(prediction.triplets), len(triplets))
         cells: dict[str, int] = {}
         for noun, (both, predicted, true) in counts.items():
             cells |= zip(_verdict_columns(noun), (both, predicted - both, true - both), strict=True)
+        faults = sum(predicted + true - 2 * both for both, predicted, true in counts.values())
         return Verdict(
             tuple(number for noun in self._judged for number in counts.get(noun, (0, 0, 0))),
             ", ".join(counted(true, noun) for noun, (*_, true) in counts.items()),
-            sum(2 * both - predicted - true for both, predicted, true in counts.values()),
+            -faults,
             cells,
+            faults > 0,
+            faults,
         )
+
+    def _mapped(self, true: set[Any]) -> set[Any]:
+        """The third item of a link is its document, and that of a triplet its relation."""
+        kept = (each for each in true if not self.label_map.leaves_out(each[2]))
+        return {(*each[:2], self.label_map(each[2]), *each[3:]) for each in kept}
 
     def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
         metrics: Metrics = {}

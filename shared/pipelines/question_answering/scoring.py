@@ -30,7 +30,8 @@ class Answers(Scorer):
         accepted = _accepted(label) or [""]  # as in SQuAD 2, an empty list says that there is no answer
         result = squad.evaluate(prediction.cells["prediction"], accepted)
         f1, exact = result["eval_f1"], result["eval_exact"]
-        return Verdict((f1, exact), accepted[0] or _NO_ANSWER, f1, {"exact": bool(exact), "f1": round(f1, 6)})
+        cells = {"exact": bool(exact), "f1": round(f1, 6)}
+        return Verdict((f1, exact), accepted[0] or _NO_ANSWER, f1, cells, f1 < 1, prediction.values[0])
 
     def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
         return dict(zip(["F1", "exact match"], (counts @ outcomes / counts.sum()).tolist(), strict=True))

@@ -40,7 +40,9 @@ def scorer_for(file: LabelledFile) -> Scorer:
     name = folded(file.columns.text or "")
     if name in _POSITIVES:
         return Contrasts(file)
-    is_pair = name in _ONE or (name not in _LISTS and any(number_in(label) is not None for label in file.labels))
+    is_pair = name in _ONE or (
+        name not in _LISTS and any(number_in(file.label_map(each)) is not None for each in file.labels)
+    )
     return Pairs(file) if is_pair else Rankings(file)
 
 
@@ -54,6 +56,16 @@ class Rankings(Scorer):
     verdict_columns = ("ndcg", "reciprocal_rank")
     drift_name = "largest change in a document's score"
     change_name = "another best document"
+    gravity_name = "lost nDCG"
+
+    def names_in(self, label: Any) -> list[Any]:
+        return listed if isinstance(listed := unpacked(label), list) else []
+
+    def meaning(self, name: Any) -> str | None:
+        return None if number_in(name) is None else as_text(name)
+
+    def choices(self) -> str | None:
+        return "a grade, with 0 for a document that is not relevant"
 
     def request(self, texts: list[str]) -> Any:
         documents = unpacked(texts[1])
@@ -73,13 +85,14 @@ class Rankings(Scorer):
 
     def judge(self, label: Any, prediction: Prediction) -> Verdict:
         assert isinstance(prediction, Ranked)
-        grades = _grades(label, len(prediction.order))
+        grades = _grades(label, list(map(self.label_map, self.names_in(label))), len(prediction.order))
         ranked = grades[prediction.order]
         # Rounding bounds the number of distinct outcomes, and with it the memory.
         ndcg = round(_gain(ranked) / _gain(np.sort(grades)[::-1]), 6)
         reciprocal = 1 / (1 + int(np.argmax(ranked > 0)))
         truth = f"relevant: {json.dumps(np.flatnonzero(grades).tolist())}"
-        return Verdict((ndcg, reciprocal), truth, ndcg, {"ndcg": ndcg, "reciprocal_rank": round(reciprocal, 6)})
+        cells = {"ndcg": ndcg, "reciprocal_rank": round(reciprocal, 6)}
+        return Verdict((ndcg, reciprocal), truth, ndcg, cells, ndcg < 1, 1 - ndcg, prediction.order[0])
 
     def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
         return dict(zip([f"nDCG@{_DEPTH}", "MRR"], (counts @ outcomes / counts.sum()).tolist(), strict=True))
@@ -99,6 +112,9 @@ class Contrasts(Rankings):
         else:
             self._others = [each for each in file.all_columns if folded(each).rstrip(digits) in NEGATIVES]
         super().__init__(replace(file, columns=replace(file.columns, label=next(iter(self._others), None))))
+
+    def choices(self) -> None:
+        return None
 
     def _others_in(self, cells: Mapping[str, Any]) -> list[Any]:
         return [each for column in self._others for each in _listed(cells.get(column))]
@@ -128,9 +144,8 @@ class Pairs(Graded):
         return Prediction({"prediction": round(score, 6)}, f"{score:.4f}", [score], result["truncated"])
 
 
-def _grades(label: Any, count: int) -> Doubles:
-    listed = unpacked(label)
-    grades = [number_in(each) for each in listed] if isinstance(listed, list) else []
+def _grades(label: Any, listed: list[Any], count: int) -> Doubles:
+    grades = list(map(number_in, listed))
     if len(grades) != count or not all(grade is not None and grade >= 0 for grade in grades):
         raise bad_label(label, f"a list of {count} grades, one for each document, with 0 for one that is not relevant")
     if not any(grades):

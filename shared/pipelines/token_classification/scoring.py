@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..activations import Doubles
-from ..metrics import Metrics, by_label, counted, macro_f1, precision_recall_f1
-from ..scorer import LabelledFile, Prediction, Scorer, Verdict, as_text, bad_label, folded, unpacked
+from ..metrics import LabelCounts, Metrics, by_label, counted, macro_f1, precision_recall_f1
+from ..scorer import LabelledFile, Prediction, Scorer, Verdict, as_text, bad_label, folded, one_of, unpacked
 from ..tags import OUTSIDE, runs_of
 
 Span: TypeAlias = tuple[int, int, str]
@@ -37,6 +37,8 @@ class Spans(Scorer):
     verdict_columns = ("right_entities", "wrong_entities", "missed_entities")
     drift_name = "share of a text's entities that differ"
     change_name = "other entities"
+    label_unit = "entities"
+    counts_other_labels = True
 
     def __init__(self, file: LabelledFile) -> None:
         super().__init__(file)
@@ -57,11 +59,22 @@ class Spans(Scorer):
     def read(self, reply: Any) -> Prediction:
         entities = [each | {"score": round(each["score"], 6)} for each in reply["entities"]]
         shown = "; ".join(f"{each['text']} ({each['label']})" for each in entities) or "(none)"
-        spans = {(each["start"], each["end"], self._kind(each["label"])) for each in entities}
+        # The second round of a comparison may call a kind as the file does.
+        kinds = [self.meaning(each["label"]) or self._kind(each["label"]) for each in entities]
+        spans = {(each["start"], each["end"], kind) for each, kind in zip(entities, kinds, strict=True)}
         return Found({"predicted_entities": entities}, shown, spans=spans)
 
     def _kind(self, name: str) -> str:
-        return self._by_name.get(folded(name), _OTHER)
+        return self.meaning(self.label_map(name)) or _OTHER
+
+    def meaning(self, name: Any) -> str | None:
+        return self._by_name.get(folded(as_text(name)))
+
+    def choices(self) -> str | None:
+        return one_of(self.label_names)
+
+    def names_in(self, label: Any) -> list[Any]:
+        return [kind for *_, kind in _spans(label.label, self._words(label.text))]
 
     def label_in(self, cells: Mapping[str, Any]) -> Any:
         label = super().label_in(cells)
@@ -69,24 +82,28 @@ class Spans(Scorer):
 
     def judge(self, label: Any, prediction: Prediction) -> Verdict:
         assert isinstance(prediction, Found)
-        true = {(start, end, self._kind(kind)) for start, end, kind in _spans(label.label, self._words(label.text))}
+        marked = _spans(label.label, self._words(label.text))
+        true = {(start, end, self._kind(kind)) for start, end, kind in marked if not self.label_map.leaves_out(kind)}
         right = true & prediction.spans
         counts = [Counter(kind for *_, kind in spans) for spans in (right, prediction.spans, true)]
         wrong, missed = len(prediction.spans - right), len(true - right)
         cells = dict(zip(self.verdict_columns, (len(right), wrong, missed), strict=True))
         outcome = tuple(each[kind] for each in counts for kind in self._kinds)
-        return Verdict(outcome, counted(len(true), "span"), -wrong - missed, cells)
+        text = " ".join(self._words(label.text))
+        truth = "; ".join(f"{text[start:end]} ({kind})" for start, end, kind in sorted(true)) or "(none)"
+        gravity, target = _worst_fault(prediction, true)
+        return Verdict(outcome, truth, -wrong - missed, cells, bool(wrong or missed), gravity, target)
 
     def measure(self, outcomes: Doubles, counts: Doubles) -> Metrics:
         totals = (counts @ outcomes).reshape(3, -1)
         precision, recall, f1 = map(float, precision_recall_f1(*totals.sum(axis=1)))
         return {"F1": f1, "precision": precision, "recall": recall, "macro F1": macro_f1(*totals)}
 
-    def details(self, outcomes: Doubles, counts: Doubles) -> dict[str, list[list[str]]]:
+    def label_counts(self, outcomes: Doubles, counts: Doubles) -> dict[str, LabelCounts]:
         totals = (counts @ outcomes).reshape(3, -1)
         used = np.flatnonzero(totals.any(axis=0))
         right, predicted, true = totals[:, used]
-        return {"By label": by_label([self._kinds[index] for index in used], right, predicted, true, "entities")}
+        return by_label([self._kinds[index] for index in used], right, predicted, true)
 
     def drift(self, first: Prediction, second: Prediction) -> float:
         assert isinstance(first, Found) and isinstance(second, Found)
@@ -94,6 +111,13 @@ class Spans(Scorer):
 
     def changed(self, first: Prediction, second: Prediction) -> bool:
         return self.drift(first, second) > 0
+
+
+def _worst_fault(found: Found, true: set[Span]) -> tuple[float, int | None]:
+    """The score and the start of the surest wrong entity; or else 0, and the start of the first that was missed."""
+    scores = {each["start"]: each["score"] for each in found.cells.get("predicted_entities", ())}
+    wrong = [(scores.get(start, 0.0), start) for start, _, _ in found.spans - true]
+    return max(wrong, default=(0.0, min((start for start, _, _ in true - found.spans), default=None)))
 
 
 def _spans(label: Any, words: list[str]) -> list[Span]:

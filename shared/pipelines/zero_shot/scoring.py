@@ -31,7 +31,8 @@ def _labels_in(file: LabelledFile, *, several: bool) -> list[str]:
     found: dict[str, str] = {}
     for cell in map(unpacked, file.labels):
         names = cell if isinstance(cell, list) else re.split(r"[,;|]", as_text(cell)) if several else [cell]
-        for name in filter(None, (as_text(each).strip() for each in names if each == each)):
+        kept = (file.label_map(each) for each in names if each == each and not file.label_map.leaves_out(each))
+        for name in filter(None, (as_text(each).strip() for each in kept)):
             found.setdefault(folded(name), name)
         if len(found) > _MOST_FOUND:
             raise DataError(

@@ -1,11 +1,22 @@
 """Unpacking an archive without trusting its contents."""
 
+import os
+import shutil
+import socket
+import sys
 import tempfile
+import time
+import weakref
 import zipfile
+import zlib
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from ..errors import ArchiveError
 from .record import Record
+
+_UNCLAIMED_SECONDS = 60
+"""How long an empty scratch folder is taken to be one that its maker is about to lock."""
 
 
 def check_paths(path: Path) -> None:
@@ -30,6 +41,45 @@ def unpack(path: Path, directory: Path) -> Record:
     return record
 
 
-def scratch_directory() -> tempfile.TemporaryDirectory[str]:
-    """A private folder to unpack into. Its name is short because TorchServe puts sockets there."""
-    return tempfile.TemporaryDirectory(prefix="rs-")
+def scratch_directory(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:
+    """A private folder to unpack into, hidden if it has a `parent`. Making one clears those that dead processes left.
+
+    Its process holds a lock on it, which the system drops however that process ends. Only folders with this prefix are
+    cleared: earlier releases lock none, and on a network disk one host does not see another's lock on a folder.
+    The name is short because TorchServe puts sockets there.
+    """
+    prefix = f"{'.' * bool(parent)}rs-{zlib.crc32(socket.gethostname().encode()) % 2**16:04x}-"
+    for folder in (parent or Path(tempfile.gettempdir())).glob(f"{prefix}{'?' * 8}"):
+        with suppress(OSError):
+            _clear_if_dead(folder)
+    scratch = tempfile.TemporaryDirectory(prefix=prefix, dir=parent)
+    with suppress(OSError):  # where folders cannot be locked, none is cleared either
+        weakref.finalize(scratch, os.close, _locked(Path(scratch.name)))
+    return scratch
+
+
+def _clear_if_dead(folder: Path) -> None:
+    found = folder.lstat()
+    if not any(folder.iterdir()) and time.time() - found.st_mtime < _UNCLAIMED_SECONDS:
+        return
+    descriptor = _locked(folder)
+    try:
+        if found.st_uid == os.getuid():
+            shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        os.close(descriptor)
+
+
+def _locked(folder: Path) -> int:
+    """A descriptor that holds the folder's lock. Raises `OSError` if another does."""
+    if sys.platform == "win32":
+        raise OSError("Windows has no locks on folders")
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor

@@ -2,13 +2,13 @@
 
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..archive.unpacking import scratch_directory
 from ..errors import DataError
 from ..pipelines.scorer import folded
 from .delimited import Delimited, Header
@@ -91,14 +91,17 @@ def rereadable(name: str) -> Iterator[Path]:
     if name != "-" and path.is_file():
         yield path
         return
-    with tempfile.NamedTemporaryFile(suffix=path.suffix) as copy:
+    with scratch_directory() as scratch:
+        copy = Path(scratch, f"input{path.suffix}")
         try:
-            with open(sys.stdin.fileno() if name == "-" else path, "rb", closefd=name != "-") as source:
-                shutil.copyfileobj(source, copy)
-            copy.flush()
+            with (
+                open(sys.stdin.fileno() if name == "-" else path, "rb", closefd=name != "-") as source,
+                copy.open("wb") as target,
+            ):
+                shutil.copyfileobj(source, target)
         except OSError as error:
             raise DataError(f"cannot read {name}: {error.strerror}") from None
-        yield Path(copy.name)
+        yield copy
 
 
 def _guess_format(file: TextFile, known: Collection[str]) -> str:

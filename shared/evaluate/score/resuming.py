@@ -13,11 +13,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ... import schema
 from ...errors import ConfigError, DataError
 from ...files import read_json_object, write_atomically
+from .breakdown import Breakdown
+from .locking import sole_writer
 from .tally import Tally
 
 PROGRESS_FORMAT = 1
@@ -25,9 +25,10 @@ _START_AGAIN = "pass --overwrite to start it again, or choose another --out"
 
 
 class ResumableFile:
-    def __init__(self, path: Path, identity: Mapping[str, str], *, staged: bool) -> None:
+    def __init__(self, path: Path, identity: Mapping[str, str], breakdown: Breakdown, *, staged: bool) -> None:
         """`identity` has all that decides the output, keyed by words that complete "... changed"."""
-        self.tally = Tally()
+        self.tally, self.breakdown = Tally(), breakdown
+        """The breakdown is behind the tally if the run that stopped was asked for another, or kept none."""
         self._path, self._progress, self._identity = path, _progress_path(path), dict(identity)
         self.growing = path.with_name(f"{path.name}.partial") if staged else path
         self._size, self._digest = 0, hashlib.sha256()
@@ -38,6 +39,7 @@ class ResumableFile:
             schema.check_format(state, PROGRESS_FORMAT)
             changed = [key for key, value in self._identity.items() if state["identity"][key] != value]
             self.tally, self._size, digest = Tally.from_state(state["tally"]), int(state["bytes"]), state["sha256"]
+            self.breakdown.restore(state.get("breakdown"))
         except (ConfigError, KeyError, TypeError, ValueError) as error:
             raise DataError(f"{self._progress} cannot be read ({error}); {_START_AGAIN}") from None
         if changed:
@@ -93,6 +95,8 @@ class ResumableFile:
 
     def _save(self) -> None:
         state: dict[str, Any] = {"format": PROGRESS_FORMAT, "identity": self._identity, "tally": self.tally.state()}
+        if self.breakdown.rows == self.tally.rows:
+            state["breakdown"] = self.breakdown.state()
         write_atomically(self._progress, json.dumps(state | {"bytes": self._size, "sha256": self._digest.hexdigest()}))
 
 
@@ -102,25 +106,19 @@ def refuse_finished(path: Path, *, overwrite: bool) -> None:
 
 
 @contextmanager
-def resumable(path: Path, identity: Mapping[str, str], *, overwrite: bool, staged: bool) -> Iterator[ResumableFile]:
+def resumable(
+    path: Path, identity: Mapping[str, str], breakdown: Breakdown, *, overwrite: bool, staged: bool
+) -> Iterator[ResumableFile]:
     """The file is finished if the block ends without an error."""
-    lock = FileLock(path.with_name(f".{path.name}.lock"), blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise DataError(f"another roundserve is writing {path}; wait for it, or choose another --out") from None
-    try:
+    with sole_writer(path):
         refuse_finished(path, overwrite=overwrite)
-        file = ResumableFile(path, identity, staged=staged)
+        file = ResumableFile(path, identity, breakdown, staged=staged)
         if (path.exists() or file.growing.exists()) and _progress_path(path).exists() and not overwrite:
             file.resume()
         else:
             file.start()
         yield file
         _progress_path(path).unlink()
-    finally:
-        Path(lock.lock_file).unlink(missing_ok=True)
-        lock.release()
 
 
 def _progress_path(path: Path) -> Path:

@@ -23,26 +23,28 @@ from ..errors import DataError
 from ..evaluate.compare.comparison import Comparison
 from ..evaluate.compare.findings import Findings
 from ..evaluate.compare.floors import Floor, Measure
-from ..evaluate.compare.limits import SLICE_ROWS, Limits
-from ..evaluate.labels import with_own_labels
+from ..evaluate.compare.limits import Limits
+from ..evaluate.evidence import FEWEST_ROWS
+from ..evaluate.labels import Misfit, with_own_labels
+from ..evaluate.marks import Marks
 from ..examples import URL_HELP, open_store
 from ..files import write_atomically
 from ..pipelines.scorer import Scorer
-from ..tables.columns import named
 from ..terminal import say
 from ._arguments import fields_of, home_of
 from ._gates import PAST_A_LIMIT
 from ._shares import share_in, split_label
-from ._tables import add_table, check_outputs, open_rounds, opened_table
+from ._tables import add_label_map, add_marks, add_table, check_outputs, label_map_of, open_rounds, opened_table
 
-_OF_FILES = ("text_column", "context_column", "label_column", "format", "sheet", "encoding")
+_OF_FILES = ("text_column", "context_column", "label_column", "label_map", "format", "sheet", "encoding")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("baseline", metavar="TASK/rA", help="the round that you have")
     parser.add_argument("candidate", metavar="TASK/rB", help="the round that may replace it")
     add_table(parser, required=False)
-    parser.add_argument("--slice", metavar="COLUMN", help="also give the results for each value of this column")
+    add_label_map(parser)
+    add_marks(parser)
     parser.add_argument("--report", type=Path, metavar="FILE", help="write a self-contained HTML report")
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     parser.add_argument("--examples", type=int, default=25, metavar="N", help="of each kind to keep (default: 25)")
@@ -56,9 +58,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     limits.add_argument(
         "--min-slice-rows",
         type=_count,
-        default=SLICE_ROWS,
+        default=FEWEST_ROWS,
         metavar="N",
-        help=f"a slice with fewer labelled rows is too small to judge (default: {SLICE_ROWS})",
+        help=f"a slice with fewer labelled rows is too small to judge (default: {FEWEST_ROWS})",
     )
     for measure in get_args(Measure):
         limits.add_argument(
@@ -74,7 +76,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     if arguments.max_slice_regression is not None and not arguments.slice:
         raise DataError("--max-slice-regression needs slices; name their column with --slice COLUMN")
-    findings = _on_shadow_traffic(arguments) if arguments.file is None else _on_file(arguments)
+    try:
+        findings = _on_shadow_traffic(arguments) if arguments.file is None else _on_file(arguments)
+    except Misfit as misfit:
+        if not _limits_on_labels(arguments):
+            raise
+        say(f"Past a limit: {_limits_on_labels(arguments)[0]} cannot be checked: {misfit}")
+        return PAST_A_LIMIT
     if arguments.report:
         from ..evaluate.compare.report import render  # matplotlib takes half a second to load
 
@@ -92,16 +100,18 @@ def _on_file(arguments: Namespace) -> Findings:
     names = [arguments.baseline, arguments.candidate]
     check_outputs(arguments.file, arguments.report)
     with opened_table(arguments, names) as (table, columns):
-        slice_column = arguments.slice and named(table, arguments.slice, "--slice")
-        (baseline, candidate), scorer = open_rounds(names, table, columns, fields_of(arguments))
+        marks = Marks.find(table, arguments.slice, arguments.id_column)
+        (baseline, candidate), scorer = open_rounds(
+            names, table, columns, fields_of(arguments), label_map_of(arguments)
+        )
         limits = _limits(arguments, scorer, candidate.record.mode)
-        comparison = Comparison(baseline, candidate, scorer, slice_column=slice_column, examples=arguments.examples)
+        comparison = Comparison(baseline, candidate, scorer, marks=marks, examples=arguments.examples)
         comparison.run(table)
     return Findings(comparison, Path(table.name).name, limits)
 
 
 def _on_shadow_traffic(arguments: Namespace) -> Findings:
-    if arguments.max_regression is not None or arguments.max_slice_regression is not None or arguments.floors:
+    if _limits_on_labels(arguments):
         raise DataError("shadow traffic has no labels, so its one limit is --max-changed; for the others, give a FILE")
     if fields_of(arguments) or any(getattr(arguments, name) for name in _OF_FILES):
         raise DataError("the flags that say how to read a file need a FILE")
@@ -117,16 +127,22 @@ def _on_shadow_traffic(arguments: Namespace) -> Findings:
         from ..evaluate.compare.shadow import ShadowFindings, ShadowTraffic  # only now is the extra known to be there
 
         baseline, candidate = (Record.load(each.archive) for each in rounds)
-        traffic = ShadowTraffic(baseline, candidate, slice_column=arguments.slice, examples=arguments.examples)
+        traffic = ShadowTraffic(baseline, candidate, slice_column=None, examples=arguments.examples)
+        traffic.marks = Marks(tuple(dict.fromkeys(arguments.slice)), arguments.id_column)
         traffic.read(store.shadow_pairs(baseline.task, baseline.round_id, candidate.round_id))
     return ShadowFindings(traffic, Limits(changed=arguments.max_changed, slice_rows=arguments.min_slice_rows))
 
 
+def _limits_on_labels(arguments: Namespace) -> list[str]:
+    """Their flags."""
+    falls = {"--max-regression": arguments.max_regression, "--max-slice-regression": arguments.max_slice_regression}
+    floors = [f"--min-{each.measure}" for each in arguments.floors or ()]
+    return [flag for flag, limit in falls.items() if limit is not None] + floors
+
+
 def _limits(arguments: Namespace, scorer: Scorer, mode: str) -> Limits:
     floors = with_own_labels(arguments.floors or (), scorer, mode)
-    falls = {"--max-regression": arguments.max_regression, "--max-slice-regression": arguments.max_slice_regression}
-    flags = [flag for flag, limit in falls.items() if limit is not None] + [f"--min-{each.measure}" for each in floors]
-    if flags and not scorer.labelled:
+    if (flags := _limits_on_labels(arguments)) and not scorer.labelled:
         raise DataError(f"{flags[0]} needs labels; pass --label-column NAME, or use --max-changed")
     return Limits(
         regression=arguments.max_regression,

@@ -128,6 +128,10 @@ class Verdict:
     """What an insight into the mistake should explain, if not the round's own choice."""
 
 
+class NothingToJudge(DataError):
+    """A label that was read, and by which no answer is better than another."""
+
+
 class Scorer(ABC):
     prediction_columns: Sequence[str]
     verdict_columns: ClassVar[Sequence[str]] = ()

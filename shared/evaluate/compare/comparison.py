@@ -1,36 +1,34 @@
 """Two rounds over the same rows. Only counts and the strongest examples are kept, so memory stays flat."""
 
 import heapq
-import statistics
 import time
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sized
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
 from typing import NamedTuple
 
 from ...archive.protocol import RoundService
 from ...archive.record import MAIN_PART, Record
 from ...errors import DataError
 from ...pipelines.metrics import Outcome, as_arrays
-from ...pipelines.scorer import Prediction, Scorer, as_text
+from ...pipelines.scorer import Prediction, Scorer
 from ...tables.columns import texts_in
 from ...tables.rows import Row
 from ...tables.table import Table
+from ..evidence import Evidence
+from ..marks import Marks, check_slices, id_of, slice_of
 from ..score.running import Result, batches, run
 from ..score.tally import Tally
 from .intervals import paired_differences
+from .speed import Sample, Speeds, time_in_turns
 
 DRIFT_EDGES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 FIXED, BROKEN, CHANGED = "fixed", "broken", "changed"
 
 _FEWEST_TO_TELL = 6
 """Five rows all go one way by chance more than once in twenty times, whatever the bootstrap says."""
-_MOST_SLICES = 100
-_ROWS_TIMED_ALONE = 20
-_SETTLE_SECONDS = 0.1
-"""A round's idle threads spin for a while, and would slow the round that is timed next."""
 
 
 class Difference(NamedTuple):
@@ -61,6 +59,7 @@ class Example(NamedTuple):
     truth: str
     before: str
     after: str
+    id: str | None = None
 
 
 @dataclass
@@ -69,8 +68,6 @@ class Side:
 
     record: Record
     tally: Tally = field(default_factory=Tally)
-    seconds: float = 0.0
-    seconds_alone: list[float] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -81,30 +78,37 @@ class Side:
         spec = self.record.models[MAIN_PART]
         return f"{spec.engine} {spec.precision}"
 
-    @property
-    def rows_a_second(self) -> float:
-        return (self.tally.rows - self.tally.failed) / self.seconds
-
-    @property
-    def milliseconds_alone(self) -> float:
-        return 1000 * statistics.median(self.seconds_alone)
-
 
 @dataclass
 class Group:
-    """Rows that both rounds answered: all of them, or one slice."""
+    """All the rows, or one slice."""
 
     rows: int = 0
+    """Those that both rounds answered. Only these are measured."""
+    failed: int = 0
+    """The others."""
+    unjudged: int = 0
+    """Rows that have a label and no verdict: they failed, or the label cannot be read."""
     changed: int = 0
     pairs: Counter[Outcome] = field(default_factory=Counter)
     """Each labelled row's outcome in the baseline, followed by its outcome in the candidate."""
     net_mistakes: int = 0
     """How many more rows the candidate has wrong than the baseline."""
 
-    def candidate_outcomes(self) -> Counter[Outcome]:
+    @property
+    def of_answers(self) -> Evidence:
+        return Evidence(self.rows + self.failed, self.rows, self.failed)
+
+    @property
+    def of_labels(self) -> Evidence:
+        return Evidence(self.rows + self.failed, self.pairs.total(), self.unjudged)
+
+    def outcomes(self, side: int) -> Counter[Outcome]:
+        """The baseline's, for 0, or the candidate's."""
         outcomes: Counter[Outcome] = Counter()
         for pair, count in self.pairs.items():
-            outcomes[pair[len(pair) // 2 :]] += count
+            half = len(pair) // 2
+            outcomes[pair[half:] if side else pair[:half]] += count
         return outcomes
 
     def differences(self, scorer: Scorer) -> list[Difference]:
@@ -122,13 +126,15 @@ class Changes:
     """What the two rounds' results add up to. A subclass has the rows."""
 
     def __init__(
-        self, baseline: Record, candidate: Record, scorer: Scorer, *, slice_column: str | None, examples: int
+        self, baseline: Record, candidate: Record, scorer: Scorer, *, examples: int, slice_column: str | None = None
     ) -> None:
         require_alike(scorer, baseline, candidate)
         self.sides = Side(baseline), Side(candidate)
-        self.scorer, self.slice_column = scorer, slice_column
+        self.scorer, self.marks = scorer, Marks((slice_column,) if slice_column else ())
+        self.speeds: Speeds | None = None
         self.whole = Group()
-        self.slices: defaultdict[str, Group] = defaultdict(Group)
+        self.slices: defaultdict[tuple[str, str], Group] = defaultdict(Group)
+        """By column and value."""
         self.lost = 0
         """Rows that only the baseline could answer."""
         self.kinds: Counter[str] = Counter()
@@ -147,12 +153,17 @@ class Changes:
         return {kind: sorted(kept, key=lambda each: (-each.drift, each.line)) for kind, kept in self._examples.items()}
 
     def _add(self, row: Row, first: Result, second: Result) -> None:
+        groups = [self.whole, *(self.slices[column, slice_of(row, column)] for column in self.marks.slices)]
+        has_label = bool(row.problem) or self.scorer.label_in(row.cells) is not None
+        for group in groups:
+            group.failed += not (first.prediction and second.prediction)
+            group.unjudged += has_label and not ((first.verdict and second.verdict) or first.is_moot)
         if not (first.prediction and second.prediction):
             self.lost += first.prediction is not None
             return
         changed = self.scorer.changed(first.prediction, second.prediction)
         drift = self._add_drift(first.prediction, second.prediction, changed)
-        for group in (self.whole, self.slices[self._slice_of(row)]) if self.slice_column else (self.whole,):
+        for group in groups:
             group.rows += 1
             group.changed += changed
             if first.verdict and second.verdict:
@@ -164,9 +175,8 @@ class Changes:
             truth = first.verdict.truth if first.verdict else ""
             texts = texts_in(row, self.scorer.columns)
             kept = self._examples[kind]
-            heapq.heappush(
-                kept, Example(drift, row.line, texts, truth, first.prediction.shown, second.prediction.shown)
-            )
+            shown = first.prediction.shown, second.prediction.shown
+            heapq.heappush(kept, Example(drift, row.line, texts, truth, *shown, id_of(row, self.marks.id)))
             if len(kept) > self._most_examples:
                 heapq.heappop(kept)
 
@@ -180,64 +190,41 @@ class Changes:
             self.points.add((round(before, 2), round(after, 2), changed))
         return drift
 
-    def _slice_of(self, row: Row) -> str:
-        return slice_of(row, self.slice_column or "")
-
-    def _check_slices(self, values: Sized) -> None:
-        if len(values) > _MOST_SLICES:
-            raise DataError(f"--slice: {self.slice_column!r} has over {_MOST_SLICES} values; choose a coarser one")
+    def _check_slices(self, slices: Iterable[tuple[str, str]]) -> None:
+        for column in self.marks.slices:
+            check_slices(column, [value for own, value in slices if own == column])
 
 
 class Comparison(Changes):
-    """Runs both rounds on a file, and times them."""
+    """Runs both rounds on a file, and then times them on a sample of it."""
 
     def __init__(
-        self,
-        baseline: RoundService,
-        candidate: RoundService,
-        scorer: Scorer,
-        *,
-        slice_column: str | None,
-        examples: int,
+        self, baseline: RoundService, candidate: RoundService, scorer: Scorer, *, marks: Marks, examples: int
     ) -> None:
-        super().__init__(baseline.record, candidate.record, scorer, slice_column=slice_column, examples=examples)
-        self._running = list(zip(self.sides, (baseline, candidate), strict=True))
+        super().__init__(baseline.record, candidate.record, scorer, examples=examples)
+        self.marks = marks
+        self._runners = [partial(run, service, scorer) for service in (baseline, candidate)]
+        self._seconds = [0.0, 0.0]
 
     def run(self, table: Table) -> None:
-        values = set()
-        for row in table if self.slice_column else ():
-            values.add(self._slice_of(row))
-            self._check_slices(values)
-        for number, rows in enumerate(batches(table, self.scorer, " and ".join(side.name for side in self.sides))):
-            order = -1 if number % 2 else 1  # taking turns to go first, so that neither has the warmer cache
-            before, after = [self._timed(*each, rows) for each in self._running[::order]][::order]
-            for row, first, second in zip(rows, before, after, strict=True):
+        sample = Sample()
+        for rows in batches(table, self.scorer, " and ".join(side.name for side in self.sides)):
+            for row, first, second in zip(rows, self._results(0, rows), self._results(1, rows), strict=True):
                 self._add(row, first, second)
-            answered = (row for row, a, b in zip(rows, before, after, strict=True) if a.prediction and b.prediction)
-            self._time_alone(list(islice(answered, _ROWS_TIMED_ALONE - len(self.sides[0].seconds_alone))))
+                if first.prediction and second.prediction:
+                    sample.add(row)
         if not self.whole.rows:
             failure = self.sides[0].tally.first_failure or self.sides[1].tally.first_failure
             raise DataError(f"no row of {table.name} could be scored by both rounds. On {failure}")
+        self.speeds = time_in_turns(self._runners, sample.shuffled(), max(self._seconds) / self.whole.rows)
 
-    def _timed(self, side: Side, service: RoundService, rows: list[Row]) -> list[Result]:
+    def _results(self, side: int, rows: list[Row]) -> list[Result]:
         since = time.perf_counter()
-        results = run(service, self.scorer, rows)
-        side.seconds += time.perf_counter() - since
+        results = self._runners[side](rows)
+        self._seconds[side] += time.perf_counter() - since
         for row, result in zip(rows, results, strict=True):
-            side.tally.add(row, result)
+            self.sides[side].tally.add(row, result)
         return results
-
-    def _time_alone(self, rows: list[Row]) -> None:
-        for side, service in self._running if rows else ():
-            time.sleep(_SETTLE_SECONDS)
-            for row in rows:
-                since = time.perf_counter()
-                run(service, self.scorer, [row])
-                side.seconds_alone.append(time.perf_counter() - since)
-
-
-def slice_of(row: Row, column: str) -> str:
-    return as_text(row.cells.get(column)).strip() or "(empty)"
 
 
 def _kind_of_change(first: Result, second: Result) -> str:

@@ -6,14 +6,16 @@ from typing import Any
 from ...pipelines.metrics import counted, figure
 from ...pipelines.scorer import one_line
 from ...terminal import printable
+from ..labels import unlabelled_note
+from ..score import by_label
 from ..score.tally import SUMMARY_FORMAT, as_table, json_key, json_number
-from .comparison import BROKEN, FIXED, Changes, Difference, Group
+from .comparison import BROKEN, FIXED, Changes, Difference, Example, Group
 from .floors import Reading
 from .intervals import wilson
 from .limits import Limits, Ruling, Slice
+from .speed import CONFIDENCE, Speeds
 
 _EXAMPLES_IN_TERMINAL = 3
-_SAME_SPEED = 0.05
 
 
 class Findings:
@@ -27,18 +29,23 @@ class Findings:
         self.whole, self.scorer = comparison.whole, comparison.scorer
         self.differences = self.whole.differences(self.scorer)
         groups = sorted(comparison.slices.items(), key=lambda item: (-item[1].rows, item[0]))
-        self.slices = [self._slice(name, group) for name, group in groups]
+        self.slices = [self._slice(column, name, group) for (column, name), group in groups]
         self.ruling = Ruling(limits, comparison, self.differences, self.slices)
         self.changed_share = self.whole.changed / self.whole.rows
         self.mean_drift = comparison.drift_sum / self.whole.rows
 
     @property
-    def speedup(self) -> float:
-        return self.candidate.rows_a_second / self.baseline.rows_a_second
+    def speeds(self) -> Speeds:
+        assert self.comparison.speeds
+        return self.comparison.speeds
 
-    def _slice(self, name: str, group: Group) -> Slice:
+    def _slice(self, column: str, name: str, group: Group) -> Slice:
         rows = group.pairs.total() if self.scorer.labelled else group.rows
-        return Slice(name, group, group.differences(self.scorer), too_small=rows < self.limits.slice_rows)
+        return Slice(column, name, group, group.differences(self.scorer), too_small=rows < self.limits.slice_rows)
+
+    def slices_by(self) -> dict[str, list[Slice]]:
+        columns = self.comparison.marks.slices
+        return {column: [each for each in self.slices if each.column == column] for column in columns}
 
     def breaches(self) -> list[str]:
         """The limits that the candidate is past."""
@@ -51,12 +58,15 @@ class Findings:
     def warnings(self) -> list[str]:
         first, second = (side.tally.warnings() for side in self.comparison.sides)
         named = [f"{side.name}: {warning}" for side in self.comparison.sides for warning in side.tally.warnings()]
-        return [*(first if first == second else named), *self.ruling.cautions()]
+        unlabelled = filter(None, [unlabelled_note(self.scorer, self.file_name)]) if self.is_timed else ()
+        return [*unlabelled, *(first if first == second else named), *self.ruling.cautions()]
 
     def _quality(self) -> str:
         if not self.differences:
             return "No row has a label, so this shows how far the rounds differ, but not which is right."
         main = self.differences[0]
+        if shortage := self.whole.of_labels.shortage():
+            return f"There is too little to say which round is right: {shortage}."
         name = main.metric[0].upper() + main.metric[1:] if main.metric[:2].islower() else main.metric  # as in nDCG
         if math.isnan(main.change):
             return f"{name} is undefined, because the labels or the predictions never vary."
@@ -78,26 +88,34 @@ class Findings:
         )
 
     def _speed(self) -> str:
-        if abs(self.speedup - 1) < _SAME_SPEED:
-            return "The two rounds run at about the same speed."
-        return f"{self.candidate.name} scores {self.speedup:.2f} times as many rows a second as {self.baseline.name}."
+        speeds = self.speeds
+        interval = "{:.0%} interval {:.2f} to {:.2f}".format(CONFIDENCE, *speeds.interval)
+        if not speeds.differ:
+            return f"No difference in speed shows beyond the noise ({interval} times as fast)."
+        return (
+            f"{self.candidate.name} scores {speeds.ratio:.2f} times as many rows a second as {self.baseline.name} "
+            f"({interval})."
+        )
 
     def metrics_table(self) -> list[list[str]]:
         rows = [[each.metric, *_figures(each)] for each in self.differences]
         return [[counted(self.whole.pairs.total(), "labelled row"), *self._headings()], *rows]
 
-    def slices_table(self) -> list[list[str]]:
-        header = [self.comparison.slice_column or "", "rows", "changed", *self._headings() * bool(self.differences)]
+    def slices_table(self, column: str) -> list[list[str]]:
+        slices = self.slices_by()[column]
+        header = [column, "rows", "changed", *self._headings() * bool(self.differences)]
         rows = [
             [name, f"{group.rows:,}", f"{group.changed:,}", *(_figures(found[0]) if found else [])]
-            for name, group, found, _ in self.slices
+            for _, name, group, found, _ in slices
         ]
         table = [row + [""] * (len(header) - len(row)) for row in (header, *rows)]
-        notes = list(map(self._note_on, self.slices))
+        notes = list(map(self._note_on, slices))
         return [[*row, note] for row, note in zip(table, ["note", *notes], strict=True)] if any(notes) else table
 
     def _note_on(self, slice: Slice) -> str:
-        return "too small to judge" if slice.too_small else "past the limit" if self.ruling.slice_breach(slice) else ""
+        if breach := self.ruling.slice_breach(slice):
+            return "cannot be checked" if "cannot be checked" in breach else "past the limit"
+        return "too small to judge" if slice.too_small else ""
 
     def floors_table(self) -> list[list[str]]:
         rows = [
@@ -114,8 +132,13 @@ class Findings:
 
     def speed_table(self) -> list[list[str]]:
         rows = [
-            [side.name, side.engine, f"{side.rows_a_second:,.1f}", f"{side.milliseconds_alone:.1f}"]
-            for side in self.comparison.sides
+            [
+                side.name,
+                side.engine,
+                f"{self.speeds.rows_a_second(at):,.1f}",
+                f"{self.speeds.milliseconds_alone(at):.1f}",
+            ]
+            for at, side in enumerate(self.comparison.sides)
         ]
         return [["round", "engine", "rows a second", "ms for one row"], *rows]
 
@@ -130,14 +153,14 @@ class Findings:
         parts = ["\n".join(self.summary())]
         parts += [as_table(self.metrics_table())] if self.differences else []
         parts += [as_table(self.floors_table())] if self.limits.floors else []
-        parts += [as_table(self.slices_table())] if self.slices else []
+        parts += [as_table(self.slices_table(column)) for column in self.slices_by()]
         parts += [as_table(shifts)] if (shifts := self.shifts_table()) else []
         parts += [as_table(self.speed_table())] if self.is_timed else []
         most = self.comparison.drift_most
         parts.append(f"Drift ({self.scorer.drift_name}): {self.mean_drift:.2g} on average, {most:.2g} at most")
         for kind, examples in self.comparison.examples().items():
             lines = [
-                f"  {self.place} {each.line}: {one_line(each.texts[-1], 100)}"
+                f"  {self._place_of(each)}: {one_line(each.texts[-1], 100)}"
                 + (f"\n    {one_line(each.before, 50)} -> {one_line(each.after, 50)}" if each.before else "")
                 for each in examples[:_EXAMPLES_IN_TERMINAL]
             ]
@@ -145,17 +168,27 @@ class Findings:
                 parts.append("\n".join([f"{kind.title()} ({len(lines)} of {self.comparison.kinds[kind]:,})", *lines]))
         return printable("\n\n".join(parts))
 
+    def _place_of(self, example: Example) -> str:
+        named = "" if example.id is None else f", {self.comparison.marks.id} {one_line(example.id, 60)}"
+        return f"{self.place} {example.line}{named}"
+
     def as_json(self) -> dict[str, Any]:
+        speeds = self.comparison.speeds
+        slices = {
+            column: {each.name: self._slice_json(each) for each in found} for column, found in self.slices_by().items()
+        }
         sides = {
             role: {
                 "round": side.name,
                 "model": side.record.digest,
                 "engine": side.engine,
                 "failed": side.tally.failed,
-                "rows_a_second": side.rows_a_second if self.is_timed else None,
-                "milliseconds_alone": side.milliseconds_alone if self.is_timed else None,
+                "bad_labels": side.tally.bad_labels,
+                "rows_a_second": speeds and speeds.rows_a_second(at),
+                "milliseconds_alone": speeds and speeds.milliseconds_alone(at),
+                **by_label.as_json(self.scorer, self.whole.outcomes(at)),
             }
-            for role, side in zip(("baseline", "candidate"), self.comparison.sides, strict=True)
+            for at, (role, side) in enumerate(zip(("baseline", "candidate"), self.comparison.sides, strict=True))
         }
         return {
             "format": SUMMARY_FORMAT,
@@ -163,7 +196,10 @@ class Findings:
             **_group_json(self.whole, self.differences),
             **{kind: self.comparison.kinds[kind] for kind in (FIXED, BROKEN)},
             "drift": {"mean": self.mean_drift, "most": self.comparison.drift_most},
-            "slices": {each.name: self._slice_json(each) for each in self.slices},
+            "speed": speeds and _speed_json(speeds),
+            "label_column": self.scorer.columns.label,
+            "slices": next(reversed(slices.values()), {}),  # as when only the last --slice counted
+            "slices_by": slices,
             "min_slice_rows": self.limits.slice_rows,
             "floors": list(map(_floor_json, self.ruling.readings)),
             "examples": {kind: [each._asdict() for each in kept] for kind, kept in self.comparison.examples().items()},
@@ -172,8 +208,13 @@ class Findings:
 
     def _slice_json(self, slice: Slice) -> dict[str, Any]:
         is_judged = self.limits.slice_regression is not None and not slice.too_small
-        passed = not self.ruling.slice_breach(slice) if is_judged else None
+        passed = False if self.ruling.slice_breach(slice) else is_judged or None
         return _group_json(slice.group, slice.differences) | {"too_small": slice.too_small, "passed": passed}
+
+
+def _speed_json(speeds: Speeds) -> dict[str, Any]:
+    low, high = speeds.interval
+    return {"ratio": speeds.ratio, "low": low, "high": high, "differs": speeds.differ}
 
 
 def _floor_json(each: Reading) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A comparison as one HTML file, with no script and nothing to fetch."""
 
+from collections.abc import Callable
 from datetime import date
 from itertools import pairwise
 from pathlib import Path
@@ -28,6 +29,7 @@ def render(findings: Findings) -> str:
         findings=findings,
         comparison=findings.comparison,
         plots=_plots(findings),
+        slice_plots=_slice_plots(findings),
         main_part=MAIN_PART,
         resamples=RESAMPLES,
         threads=threads_per_worker(),
@@ -42,10 +44,8 @@ def _plots(findings: Findings) -> dict[str, Markup]:
     edges = [f"{edge:.5f}".rstrip("0") for edge in DRIFT_EDGES]
     bins = [f"under {edges[0]}", *(f"{low} to {high}" for low, high in pairwise(edges)), f"{edges[-1]} or more"]
     drifts = zip(bins, comparison.drift_bins, strict=True)
-    slices = [(each.name, each.differences[0]) for each in findings.slices if each.differences]
     return {
         "metrics": plots.intervals([(each.metric, each) for each in findings.differences], limit),
-        "slices": plots.intervals(slices, findings.limits.slice_regression),
         "drift": plots.bars(
             "Rows by drift",
             [(name, rows, f"{rows:,} ({rows / findings.whole.rows:.1%})", "candidate") for name, rows in drifts],
@@ -55,15 +55,22 @@ def _plots(findings: Findings) -> dict[str, Markup]:
     } | (_speed_plots(findings) if findings.is_timed else {})
 
 
-def _speed_plots(findings: Findings) -> dict[str, Markup]:
-    sides = list(zip(findings.comparison.sides, ("baseline", "candidate"), strict=True))
+def _slice_plots(findings: Findings) -> dict[str, Markup]:
+    limit = findings.limits.slice_regression
     return {
-        "throughput": plots.bars(
-            "Rows a second",
-            [(side.name, side.rows_a_second, f"{side.rows_a_second:,.1f}", tone) for side, tone in sides],
-        ),
-        "latency": plots.bars(
-            "Time for one row",
-            [(side.name, side.milliseconds_alone, f"{side.milliseconds_alone:.1f} ms", tone) for side, tone in sides],
-        ),
+        column: plots.intervals([(each.name, each.differences[0]) for each in slices if each.differences], limit)
+        for column, slices in findings.slices_by().items()
+    }
+
+
+def _speed_plots(findings: Findings) -> dict[str, Markup]:
+    def bars(title: str, measure: Callable[[int], float], style: str) -> Markup:
+        sides = enumerate(zip(findings.comparison.sides, ("baseline", "candidate"), strict=True))
+        return plots.bars(
+            title, [(side.name, measure(at), style.format(measure(at)), tone) for at, (side, tone) in sides]
+        )
+
+    return {
+        "throughput": bars("Rows a second", findings.speeds.rows_a_second, "{:,.1f}"),
+        "latency": bars("Time for one row", findings.speeds.milliseconds_alone, "{:.1f} ms"),
     }

@@ -17,10 +17,9 @@ from .writing import encoded
 
 
 def render(findings: Findings, service: RoundService, table: Table) -> str:
-    filters = {"counted": counted, "figure": figure, "printable": printable}
     page = render_page(
         Path(__file__).with_name("report.html"),
-        filters | {"one_line": lambda *given: printable(one_line(*given))},
+        {"counted": counted, "figure": figure, "printable": printable, "one_line": _one_line},
         findings=findings,
         file_name=Path(table.name).name,
         model=findings.record.models[MAIN_PART],
@@ -30,3 +29,7 @@ def render(findings: Findings, service: RoundService, table: Table) -> str:
         version=__version__,
     )
     return encoded(page).decode()
+
+
+def _one_line(text: str, most: int | None = None) -> str:
+    return printable(one_line(text, most))

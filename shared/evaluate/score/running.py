@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from ...archive.protocol import RoundService, Route
 from ...errors import DataError, RequestError
-from ...pipelines.scorer import Prediction, Scorer, Verdict, as_text
+from ...pipelines.scorer import NothingToJudge, Prediction, Scorer, Verdict, as_text
 from ...tables.columns import texts_in
 from ...tables.rows import Row
 from ...tables.table import Table
@@ -25,6 +25,8 @@ class Result:
     verdict: Verdict | None = None
     error: str | None = None
     """Why there is no prediction or, if there is one, why the label could not be read."""
+    is_moot: bool = False
+    """Whether the error is only that the label leaves nothing to judge."""
 
 
 def batches(table: Table, scorer: Scorer, description: str, *, skip: int = 0) -> Iterator[list[Row]]:
@@ -68,4 +70,4 @@ def _judged(scorer: Scorer, row: Row, prediction: Prediction) -> Result:
     try:
         return Result(prediction, None if label is None else scorer.judge(label, prediction))
     except DataError as error:
-        return Result(prediction, error=str(error))
+        return Result(prediction, error=str(error), is_moot=isinstance(error, NothingToJudge))

@@ -14,6 +14,7 @@ from ..metrics import Metrics
 from ..scorer import (
     Graded,
     LabelledFile,
+    NothingToJudge,
     Prediction,
     Scorer,
     TextColumns,
@@ -124,7 +125,7 @@ class Contrasts(Rankings):
 
     def label_in(self, cells: Mapping[str, Any]) -> Any:
         others = self._others_in(cells)
-        return [0] * len(others) + [1] * len(_listed(cells[self.columns.text or ""])) if others else None
+        return [0] * len(others) + [1] * len(_listed(cells.get(self.columns.text or ""))) if others else None
 
 
 def _listed(cell: Any) -> list[Any]:
@@ -149,7 +150,7 @@ def _grades(label: Any, listed: list[Any], count: int) -> Doubles:
     if len(grades) != count or not all(grade is not None and grade >= 0 for grade in grades):
         raise bad_label(label, f"a list of {count} grades, one for each document, with 0 for one that is not relevant")
     if not any(grades):
-        raise DataError("no document is relevant, so no order is better than another")
+        raise NothingToJudge("no document is relevant, so no order is better than another")
     return np.array(grades, np.float64)
 
 

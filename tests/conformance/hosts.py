@@ -93,6 +93,9 @@ class HttpServer(Host):
         status, received, content = self.server.send(path, body, method, headers)
         return Answer(status, json.loads(content), received["Content-Type"])
 
+    def headers_for(self, path, body, headers):
+        return self.server.send(path, body, headers=headers | {"Content-Type": JSON})[1]
+
 
 class Runtime:
     """An exported folder, loaded in a process of its own."""
@@ -146,6 +149,10 @@ class Lambda(Exports):
         }
         result = self.runtime(path).call(event)["result"]
         return Answer(result["statusCode"], json.loads(result["body"]), result["headers"]["Content-Type"])
+
+    def headers_for(self, path, body, headers):
+        event = {"path": path, "httpMethod": "POST", "headers": headers | {"Content-Type": JSON}, "body": body.decode()}
+        return self.runtime(path).call(event)["result"]["headers"]
 
 
 class HuggingFace(Exports):

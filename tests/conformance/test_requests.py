@@ -140,3 +140,14 @@ def test_the_limit_on_tokens_counts_what_the_model_reads(host, task):
 def test_the_limit_on_tokens_counts_the_whole_of_a_text_that_is_read_in_windows(host):
     assert_limit(host, "qa", "tokens", lambda count: {"question": "a", "context": "a " * (count - 1)})
     assert_limit(host, "entities", "tokens", lambda count: {"text": "a " * count})
+
+
+def test_a_request_id_comes_back(routed_host):
+    for body, status in ((SENTIMENT, 200), ({}, 422)):
+        headers = routed_host.headers_for("/predictions/sentiment", encode(body), {"X-Request-Id": f"a {status}"})
+        assert headers.get("X-Client-Request-Id", headers["X-Request-Id"]) == f"a_{status}"
+    made = {
+        routed_host.headers_for(path, b"{}", {})["X-Request-Id"]
+        for path in ("/predictions/sentiment", "/predictions/no")
+    }
+    assert len(made) == 2

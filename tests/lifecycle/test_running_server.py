@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -22,7 +23,7 @@ from shared.project.address import Address
 from shared.project.properties import parse_properties, read_properties
 from shared.server.torchserve import rounds as torchserve_rounds
 from shared.server.torchserve.java import java_home
-from tests.server.calls import BODY, TEXT, eventually, files_of, under_load
+from tests.server.calls import BODY, TEXT, eventually, files_of, has_ended, under_load
 from tests.signatures.cases import verify_in_node
 from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import HANDLER, add_round, empty_project
@@ -86,7 +87,8 @@ def test_a_round_that_fails_is_not_promoted(live, run, models, handler, cause):
     project.set_current(project.round("s/r1"))
     add_round(project, "s/r9", models[0], handler, save_mode="pretrained")
     before = files_of(project)
-    assert cause in run(project, "promote", "s/r9", status=1)
+    printed = run(project, "promote", "s/r9", status=1)
+    assert printed.count(cause) == 1 and "\\n" not in printed, printed
     assert files_of(project) == before
     assert current(server) == project.current("s").name == "s/r1"
     assert "r9" not in server.address.loaded("s")
@@ -123,6 +125,8 @@ def test_the_current_round_is_reloaded_under_load(live, run, models):
         run(project, "promote", "s/r7", "--reload")
         assert server.address.loaded("s")["r7"]["batchSize"] == 200
 
+        run(project, "rollback", "s")  # the limits changed no digest, so this passes over those two promotions
+        assert server.ask("/predictions/s", BODY)["model"] == first
         run(project, "promote", "s/r7", "--digest", first[:12])
         assert server.ask("/predictions/s", BODY)["model"] == Record.load(round.archive).digest == first
     expected = {digest: Reference(model).prob(TEXT) for digest, model in zip((first, second), models, strict=True)}
@@ -247,6 +251,27 @@ def test_metrics_count_what_was_sent(live):
     expected |= {"labels_total:1 star_ or 2_3": labels.count(LABELS[1])}
     assert {name: gained.get(name, 0) for name in expected} == expected
     assert gained["insight_seconds_sum"] > 0 < gained["latency_seconds_sum"]
+
+
+def test_a_break_is_refused_here_and_from_another_machine(live, run, models, monkeypatch, tmp_path):
+    project, server = live
+    build(add_round(project, "s/r5", models[0], labels=LABELS[::-1], save_mode="pretrained"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setenv("ROUNDSERVE_TOKEN", server.address.token)
+    monkeypatch.setenv("ROUNDSERVE_MANAGEMENT_TOKEN", server.address.management_token)
+    for flags in ([], ["--url", server.address.url, "--management-url", server.address.management_url]):
+        assert "the order of the labels goes" in run(project, "promote", "s/r5", *flags, status=1)
+        assert (current(server), "r5" in server.address.loaded("s")) == ("s/r1", False)
+
+
+def test_java_and_its_workers_die_with_a_killed_launcher(live):
+    """The last test of that server."""
+    project, server = live
+    family = psutil.Process(server.process.pid).children(recursive=True)
+    assert "java" in {each.name() for each in family}
+    server.process.kill()
+    eventually(lambda: all(map(has_ended, family)) and not Path(server.address.scratch).exists())
+    assert Address.running(project) == []
 
 
 def test_promotion_with_no_server_holds_for_a_plain_torchserve(tmp_path, run, models):

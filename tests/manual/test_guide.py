@@ -1,6 +1,5 @@
 """Runs the commands of docs/guide.md, and the backends of docs/signatures.md."""
 
-import csv
 import json
 import os
 import re
@@ -13,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import openpyxl
 import pytest
 
 from shared import VerificationError
@@ -30,12 +30,13 @@ from tests.support.servers import serving
 def test_the_guide(tmp_path, monkeypatch, capsys, checkpoint):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ROUNDSERVE_SECRETS_FILE", str(tmp_path / "secrets.json"))
-    for seed, month in enumerate(["january", "february"]):
-        shutil.copytree(checkpoint("bert", seed=seed), f"runs/{month}/checkpoint-500")
-    better = Reference("runs/february/checkpoint-500")
-    with Path("reviews.csv").open("w", newline="", encoding="utf-8") as file:
-        rows = [(text, ["negative", "positive"][better.logits(text).argmax()], "web") for text in SENTENCES]
-        csv.writer(file).writerows([("text", "label", "source"), *rows])
+    shutil.copytree(checkpoint("bert", labels=("NEGATIVE", "POSITIVE")), "checkpoint")
+    reference, book = Reference("checkpoint"), openpyxl.Workbook()
+    names = [["Violating", "OK"][reference.logits(text).argmax()] for text in SENTENCES]
+    book.active.append(["id", "text", "label"])
+    for at, (text, name) in enumerate(zip(SENTENCES, names, strict=True)):
+        book.active.append([f"post-{at}", text, name])
+    book.save("posts.xlsx")
 
     served, printed, ours = [], {}, {}
     with ExitStack() as servers:
@@ -59,17 +60,23 @@ def test_the_guide(tmp_path, monkeypatch, capsys, checkpoint):
             else:
                 assert main(words) == 0, (line, capsys.readouterr())
                 printed[words[0]] = capsys.readouterr().out
-                if server and words[0] == "promote":
-                    served.append(server.send("/predictions/reviews", {"text": "Bad."})[1]["Roundserve-Round"])
+                if server and words[0] in ("promote", "rollback"):
+                    served.append(server.send("/predictions/posts", {"text": "Bad."})[1]["Roundserve-Round"])
 
-    assert served == ["reviews/r2", "reviews/r1"]
-    with Path("scored.csv").open(newline="", encoding="utf-8-sig") as file:
-        assert [row["text"] for row in csv.DictReader(file)] == SENTENCES
-    assert "reviews/r2" in Path("report.html").read_text()
-    assert re.search(r"^reviews/r2 +yes ", printed["list"], re.MULTILINE)
-    assert printed["verify"] == f"Verified: reviews/r1, key {ours['1f0c93ab']}\n"
+    assert served == ["posts/r2", "posts/r1"]
+    header, *rows = openpyxl.load_workbook("scored.xlsx").active.values
+    assert [row[header.index("predicted_label")] for row in rows] == names
+    assert "posts/r2" in Path("comparison.html").read_text() and Path("mistakes.html").is_file()
+    assert re.search(r"(?m)^posts/r1 +loaded .*\nposts/r2 +default ", printed["status"])
+    assert re.findall(r"Z  (\w+)  posts/(r\d)", printed["history"]) == [
+        ("promote", "r1"),
+        ("promote", "r2"),
+        ("rollback", "r1"),
+    ]
+    assert "min_recall of Violating" in printed["history"]
+    assert printed["verify"] == f"Verified: posts/r1, key {ours['1f0c93ab']}\n"
     assert "retired" in printed["keys"]
-    assert 'round="r2"' in printed["curl"]
+    assert 'round="r1"' in printed["curl"]
 
 
 def test_the_python_backend_stops_a_replay():

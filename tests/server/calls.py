@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from threading import Event
 from urllib.parse import urlsplit
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from shared.client import call
@@ -24,6 +25,14 @@ def eventually(condition, seconds=180):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return value
+
+
+def has_ended(process):
+    """An orphan stays listed until init has asked for its exit status."""
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 @contextmanager

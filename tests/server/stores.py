@@ -38,10 +38,10 @@ def check_a_read_only_copy(store, backend, expected, **variables):
     command, before = read_only(store), {path: path.read_bytes() for path in store.archives.glob("[!.]*.*")}
     digests = {each.name: Record.load(each.archive).digest for each in store.rounds()}
 
-    def run(*words, **more):
+    def run(*words, status=0, **more):
         done = roundserve(store.archives.parent, *words, command=command, **variables, **more)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout
 
     def listed(*words, **more):
         rows = map(json.loads, run("list", "--json", *words, **more).splitlines())

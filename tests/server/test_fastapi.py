@@ -7,6 +7,7 @@ import select
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -65,6 +66,25 @@ def test_a_bad_token_gets_401(server, path):
     for token in (None, "Bearer wrong", "Bearer é", f"Bearer {server.address.management_token}"):
         status, headers, _ = server.send(path, BODY, headers={"Authorization": token} if token else {}, auth=False)
         assert (status, headers["WWW-Authenticate"]) == (401, "Bearer")
+
+
+def test_every_reply_has_a_request_id_that_is_logged_and_refused_tokens_are_counted(server):
+    refused = reading(server, "roundserve_refused_tokens_total", port="inference")
+    cases = [
+        ("/predictions/sentiment", True, 200),
+        ("/predictions/sentiment", False, 401),
+        ("/quince?q=quince", True, 404),
+    ]
+    made = set()
+    for path, auth, status in cases:
+        for given in ({}, {"X-Request-Id": f"a-{status}"}):
+            found, headers, _ = server.send(path, {"text": "quince"}, headers=given, auth=auth)
+            made.add(identifier := headers["X-Request-Id"])
+            assert (found, identifier) == (status, given.get("X-Request-Id", identifier))
+            assert f" request_id={identifier} status={status} " in Path(server.address.log).read_text()
+    assert len(made) == 6 and "quince" not in Path(server.address.log).read_text()
+    assert server.send("/ping", method="GET", headers={"X-Request-Id": "x" * 5000})[1]["X-Request-Id"] == "x" * 128
+    assert reading(server, "roundserve_refused_tokens_total", port="inference") == refused + 2
 
 
 def test_management_takes_its_own_token_and_no_web_page(server):
@@ -288,3 +308,26 @@ def test_a_round_that_cannot_load_ends_the_start_with_its_cause(project, checkpo
     assert done.returncode == 1
     assert "own/r1 did not load: own/r1 has code of its own" in done.stderr
     assert "Traceback" not in done.stderr and "Ready" not in done.stdout
+
+
+def test_breaks_are_held_against_what_is_served_and_a_trial_is_not_unloaded(server, site, checkpoint, run, monkeypatch):
+    served = server.ask("/predictions/sentiment", BODY)["model"]
+    build(add_round(site, "sentiment/r1", checkpoint(), rename={"negative": "bad"}))
+    build(add_round(site, "sentiment/r6", checkpoint(), rename={"negative": "bad"}))
+    monkeypatch.setenv("ROUNDSERVE_TOKEN", server.address.token)
+    monkeypatch.setenv("ROUNDSERVE_MANAGEMENT_TOKEN", server.address.management_token)
+    remote = ("--url", server.address.url, "--management-url", server.address.management_url)
+    for words in (
+        ["sentiment/r1", "--reload"],
+        ["sentiment/r1", "--reload", *remote],
+        ["sentiment/r6", "--share", "5%", *remote],
+    ):
+        assert "labels go from negative, positive to bad, positive" in run(site, "promote", *words, status=1)
+    assert re.search(rf"\nsentiment/r1 +default +{served[:12]} +1 of 1 +0 of 24 +\d+ MB\n", run(site, "status"))
+    run(site, "promote", "sentiment/r6", "--share", "5%", "--allow-breaking")
+    assert re.search(r"(?s)sentiment/r6 +share .*answers 5% of", run(site, "status"))
+    assert "--end-trial" in run(site, "unload", "sentiment/r6", status=1)
+    run(site, "promote", "sentiment", "--end-trial", *remote)
+    run(site, "unload", "sentiment/r6")
+    assert not reading(server, "roundserve_round_info", round="r6")
+    assert re.search(r"(?s)  share  sentiment/r6 .*  end-trial  sentiment/r6", run(site, "history", "sentiment"))

@@ -25,7 +25,7 @@ def probe_checks(suite: Suite, service: RoundService) -> Iterator[Check]:
         yield Check(key=_KEY, value=0, limit=most, passed=False, words=probing.breaches(most)[-1], cases=[])
     for effect in (each for each in probing.effects if each.rows):
         cases = [
-            Case(each.line, effect.rewrite, [each.rewritten], each.after, Verdict((), each.before), None, None)
+            Case(each.line, (effect.rewrite,), [each.rewritten], each.after, Verdict((), each.before), None, None)
             for each in effect.examples
         ]
         passed, words = effect.is_within(most), effect.in_words(most)

@@ -28,7 +28,7 @@ class HandwrittenHandler:
 
     def handle(self, data: list[dict[str, Any]], context: Any) -> list[Any]:
         clients_id, replies = return_id(context, 0), self._answer(data, context)
-        log(request_line(context.get_request_id(0), clients_id, context.get_response_status(0)[0], self._name))
+        log(request_line(context.get_request_id(0), clients_id, context.get_response_status(0)[0] or 200, self._name))
         return replies
 
     def _answer(self, data: list[dict[str, Any]], context: Any) -> list[Any]:

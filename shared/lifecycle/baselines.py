@@ -44,22 +44,28 @@ def contract_of(archive: Path, known: list[Contract] | None = None) -> Contract:
     return same or Contract.of(record, probe_in_process(archive))
 
 
-def baselines_of(home: Home, servers: list[Address], task: str) -> list[Contract]:
-    """The servers' defaults come first. Empty if the task is neither served nor promoted, and so has no callers."""
+def baselines_of(home: Home, servers: list[Address], name: str) -> list[Contract]:
+    """Those of the round `name`, the servers' first. A task that is neither served nor promoted has no callers."""
+    task = name.partition("/")[0]
     served = [each for server in servers if (each := default_on(server, task))]
     promoted = None
     with suppress(ConfigError):  # a promotion is how a wrong choice is mended
         promoted = home.promoted(task)
     if promoted is None or any(each.name == promoted.name for each in served):
         return served
+    if promoted.name == name and not promoted.archive.is_file():  # building it would only hold it against itself
+        return [*served, *filter(None, [_last_promoted(home, promoted)])]
     return [*served, as_promoted(home, promoted)]
+
+
+def _last_promoted(home: Home, round: Round) -> Contract | None:
+    done = [each for each in events_of(home) if each.task == round.task and each.is_switch and each.outcome == "done"]
+    return done[-1].contract if done and done[-1].subject == round.name else None
 
 
 def as_promoted(home: Home, round: Round) -> Contract:
     """Its archive may have been built or copied anew since, so the history comes first."""
-    done = [each.contract for each in events_of(home) if each.is_switch and each.outcome == "done"]
-    last = next((each for each in reversed(done) if each and each.name.startswith(f"{round.task}/")), None)
-    if last and last.name == round.name:
+    if last := _last_promoted(home, round):
         return last
     try:
         if round.archive.is_file() or not isinstance(home, Project):

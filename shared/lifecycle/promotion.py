@@ -31,7 +31,7 @@ def promote_while_locked(
     A promotion ends the task's trial.
     """
     task = name.partition("/")[0]
-    baselines = baselines_of(home, servers_for(home, task), task)  # first, since it may build this very round
+    baselines = baselines_of(home, servers_for(home, task), name)
     with local_offer(home, name, as_built=as_built, digest=digest) as (offer, install), ExitStack() as recording:
         assert offer.archive
         _require_replaced_build(intent, offer.digest)

@@ -66,7 +66,7 @@ def begin(
             require_extra()
         elif mode.endswith("embedding"):
             say(f"Warning: vectors of {name} and of {baseline.name} may not be comparable, and clients will get both")
-        held_against = baselines_of(home, servers, round.task) or [as_promoted(home, baseline)]
+        held_against = baselines_of(home, servers, name) or [as_promoted(home, baseline)]
         with local_offer(home, name, as_built=as_built, digest=digest) as (offer, install), ExitStack() as recording:
             assert offer.archive and offer.digest
             if Record.load(offer.archive).handler != "standard":

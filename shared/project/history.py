@@ -151,7 +151,7 @@ def merged(histories: Iterable[Iterable[Event]]) -> list[Event]:
 
 
 def files_of(home: Home) -> list[Path]:
-    """A project's lies among its tasks, to be committed. A read-only store's lies with the logs of its servers."""
+    """A project's lies among its tasks, to be committed. The last is for when the usual folder is read-only."""
     own = [home.root / "tasks" / HISTORY_FILE] if isinstance(home, Project) else []
     return [*own, home.archives / HISTORY_FILE, Store(home.archives).state / HISTORY_FILE]
 
@@ -162,7 +162,7 @@ def events_of(home: Home) -> list[Event]:
 
 def append_to(home: Home, line: Line) -> None:
     first, *_, last = files_of(home)
-    append(last if isinstance(home, Store) and not os.access(home.archives, os.W_OK) else first, line)
+    append(first if os.access(first.parent, os.W_OK) else last, line)
 
 
 def file_beside(path: Path) -> Path:

@@ -80,7 +80,7 @@ def check_a_read_only_copy(store, backend, expected, **variables):
         run("unload", "s/r2", *remote, **tokens)
         server.ask("/predictions/s/r2", BODY, 404)
         run("rollback", "s", "--reason", "drill", *remote, **tokens)
-        check_current("s/r2")
+        assert server.ask("/predictions/s", BODY)["model"] == digests["s/r2"]
         last = json.loads(run("history", "s", "--json", *remote, **tokens).splitlines()[-1])
         assert (last["action"], last["digest"], last["reason"]) == ("rollback", digests["s/r2"], "drill")
     assert {path: path.read_bytes() for path in before} == before

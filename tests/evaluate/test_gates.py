@@ -33,6 +33,16 @@ OLD, NEW = ROUNDS
 
 
 @pytest.fixture
+def run(run):
+    """The two rounds spell and order their labels differently, which gates must see through and callers would not."""
+
+    def allowing_breaks(project, *words, **options):
+        return run(project, *words, *["--allow-breaking"] * (words[0] == "promote"), **options)
+
+    return allowing_breaks
+
+
+@pytest.fixture
 def site(project, rounds):
     """A project with both sentiment rounds as they were built, in which the first is promoted."""
     build_selection(rounds, ROUNDS)

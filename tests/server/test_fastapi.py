@@ -200,7 +200,8 @@ def test_the_current_round_is_reloaded_under_load_and_a_failure_changes_nothing(
     with under_load(server, "/predictions/sentiment", "/predictions/sentiment/r1") as replies:
         add_round(site, "sentiment/r1", checkpoint(), OVERRIDING, limits=limits)
         before = files_of(site)
-        assert "only TorchServe runs" in run(site, "promote", "sentiment/r1", "--reload", status=1)
+        printed = run(site, "promote", "sentiment/r1", "--reload", status=1)
+        assert printed.count("only TorchServe runs") == 1 and "\\n" not in printed
         assert (files_of(site), psutil.Process(server.process.pid).children()) == (before, [worker])
 
         add_round(site, "sentiment/r1", checkpoint(seed=2), limits=limits)

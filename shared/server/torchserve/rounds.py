@@ -4,6 +4,7 @@ TorchServe holds one build of each version. So a new build first runs under a st
 takes the task's requests while the workers of the real version start again on the new files.
 """
 
+import json
 import shutil
 import tempfile
 import time
@@ -215,7 +216,10 @@ def change(server: Address, name: str, method: str, path: str) -> None:
             f"`roundserve serve {name.partition('/')[0]} {name}`."
         )
     if status != 200:
-        raise ServerError(f"{server.url} did not load {name}: " + message_of(reply).split(" did not load: ", 1)[-1])
+        message = message_of(reply)
+        with suppress(ValueError, LookupError, TypeError):  # a library's error may have several lines
+            message = printable(str(json.loads(reply)["message"]))
+        raise ServerError(f"{server.url} did not load {name}: " + message.split(" did not load: ", 1)[-1])
 
 
 @contextmanager
@@ -227,6 +231,7 @@ def _with_logged_cause(server: Address) -> Iterator[None]:
         yield
     except ServerError as error:
         time.sleep(0.5)  # the traceback follows the answer
-        if log and (cause := first_exception(log.read_bytes()[start:].decode(errors="replace"))):
+        cause = log and first_exception(log.read_bytes()[start:].decode(errors="replace"))
+        if cause and cause.partition(": ")[2] not in str(error):
             raise ServerError(f"{error}\n{printable(cause)}\nThe whole log is {log}") from None
         raise

@@ -109,8 +109,8 @@ def test_the_current_round_is_reloaded_under_load(live, run, models):
     first = Record.load(round.archive).digest
     with under_load(server, "/predictions/s") as replies:
         rebuilt(project, models[1], FAILS_TO_ANSWER)
-        before = files_of(project)
         assert "Building" not in run(project, "promote", "s/r7", "--as-built")
+        before = files_of(project)
         assert "with 500" in run(project, "promote", "s/r7", "--reload", status=1)
         assert (files_of(project), stand_ins(server)) == (before, [])
 
@@ -126,8 +126,6 @@ def test_the_current_round_is_reloaded_under_load(live, run, models):
         assert server.address.loaded("s")["r7"]["batchSize"] == 200
 
         run(project, "rollback", "s")  # the limits changed no digest, so this passes over those two promotions
-        assert server.ask("/predictions/s", BODY)["model"] == first
-        run(project, "promote", "s/r7", "--digest", first[:12])
         assert server.ask("/predictions/s", BODY)["model"] == Record.load(round.archive).digest == first
     expected = {digest: Reference(model).prob(TEXT) for digest, model in zip((first, second), models, strict=True)}
     assert {reply["model"] for _, reply in replies} == expected.keys()

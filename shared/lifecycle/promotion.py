@@ -9,7 +9,7 @@ from ..client import message_of
 from ..errors import ConfigError, ServerError
 from ..project.address import Address
 from ..project.contract import Contract
-from ..project.store import Home, make_current
+from ..project.store import Home, Store, make_current
 from ..server.torchserve.rounds import change
 from ..terminal import say, working
 from .baselines import baselines_of, contract_of, contract_on, default_on
@@ -44,7 +44,7 @@ def promote_while_locked(
                     prepare(undo, server, offer, reload=reload or _is_wanted_anew(server, offer, intent, digest))
                 )
             if not servers:
-                say("No server of these archives is running")
+                say(f"No server of this {'store' if isinstance(home, Store) else 'project'} is running")
                 probe_in_process(offer.archive)
             recording.enter_context(recorded(home, event))
             install()

@@ -138,7 +138,10 @@ class _Deployment(ServedRound):
             here = ray.get_runtime_context().get_node_id()
             deployments = details["applications"].get(self._name, {}).get("deployments", {}).values()
             replicas = [replica for each in deployments for replica in each["replicas"]]
-            return [(each["state"] == "RUNNING", each["pid"] if each["node_id"] == here else None) for each in replicas]
+            return [
+                (each["state"] == "RUNNING", each.get("pid") if each.get("node_id") == here else None)
+                for each in replicas
+            ]
         return []
 
     async def _answer(self, request: Request) -> Response:

@@ -34,7 +34,8 @@ def watched(directory: Path) -> Iterator[None]:
         nowhere = subprocess.DEVNULL
         command = [sys.executable, "-P", __file__, str(ledger)]
         try:
-            subprocess.call(command, env=environment, stdin=nowhere, stdout=nowhere, stderr=nowhere, cwd="/")
+            if os.getpid() != 1:  # a container ends with its first process
+                subprocess.call(command, env=environment, stdin=nowhere, stdout=nowhere, stderr=nowhere, cwd="/")
             os.environ[_VARIABLE] = str(ledger)
             yield
         finally:

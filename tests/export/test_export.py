@@ -136,6 +136,7 @@ def test_insights_add_the_weights_and_torch_for_cpus(sentiment, folder):
 def test_every_kind_of_http_event(handler, expected, event):
     result = handler(event)
     assert (result["statusCode"], result["isBase64Encoded"]) == (200, False)
+    assert result["headers"].pop("X-Request-Id")
     assert result["headers"] == {"Content-Type": "application/json", "Roundserve-Round": "sentiment/r1"}
     assert verify(REQUEST, json.loads(result["body"]), task="sentiment", round_id=1)["prob"] == expected
 

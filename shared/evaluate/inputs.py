@@ -20,7 +20,8 @@ def open_table(mode_name: str, path: Path, flags: Columns, **options: str | None
     texts = find_texts(table, mode.text_columns, flags)
     # Beside one text, "score" is more often a rating or another model's output than the label.
     choices = (["label"], mode.label_columns, ["score"] if texts.context else [])
-    return table, replace(texts, label=find_label(table, choices, flags.label, texts))
+    label = find_label(table, choices, flags.label, texts)
+    return table, replace(texts, label=label, wants_label=flags.label != "")
 
 
 def scorer_for(

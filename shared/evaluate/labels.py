@@ -149,6 +149,6 @@ def with_own_labels(floors: Iterable[Floor], scorer: Scorer, mode: str) -> tuple
 
 
 def unlabelled_note(scorer: Scorer, file_name: str) -> str | None:
-    if scorer.labelled or not (advice := scorer.why_unlabelled()):
+    if scorer.labelled or not scorer.columns.wants_label or not (advice := scorer.why_unlabelled()):
         return None
     return printable(f"No label column was found in {file_name}, so there are no metrics. If it has one, {advice}.")

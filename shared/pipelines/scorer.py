@@ -47,6 +47,8 @@ class Columns:
     """The premise, the passage, or the first text of a pair."""
     label: str | None = None
     lists: bool = field(default=False, repr=False)
+    wants_label: bool = field(default=True, repr=False)
+    """False if the user said that there is none."""
 
 
 LEFT_OUT = "-"

@@ -208,3 +208,30 @@ def test_sparse_similarity(scored, roundserve, more, tmp_path):
     assert metrics["spearman"] == pytest.approx(spearmanr(range(10), [row["similarity"] for row in rows])[0], abs=0.02)
     texts = write_jsonl(tmp_path / "texts.jsonl", [{"text": text} for text in TEXTS[:5]])
     assert json.loads(roundserve("compare", "sparse/r1", "sparse/r1", texts, "--json").out)["changed"] == 0
+
+
+def test_kinds_topics_and_grades_under_the_file_s_own_names(scored, roundserve, tmp_path):
+    def metrics(name, rows, *flags):
+        report = tmp_path / "report.html"
+        found = scored(name, write_jsonl(tmp_path / "rows.jsonl", rows), "--report", report, "--examples", 1, *flags)
+        assert "--strength:" in report.read_text()
+        return found[1]
+
+    def tagged(kind):
+        return [{"text": text, "spans": [[0, len(text.split()[0]), kind]]} for text in TEXTS[:10]]
+
+    assert metrics("ner/r1", tagged("Person"), "--label-map", "PERSON=per") == metrics("ner/r1", tagged("PER"))
+    assert (
+        "Person=LABEL"
+        in roundserve("score", "ner/r1", write_jsonl(tmp_path / "x.jsonl", tagged("Person")), status=1).err
+    )
+
+    def topics(names):
+        return [{"text": text, "label": names[at % 2]} for at, text in enumerate(TEXTS[:6])]
+
+    flag = f"--label-map=A={LABELS[0]},B={LABELS[1]}"
+    assert metrics("topics/r1", topics("ab"), flag) == metrics("topics/r1", topics(LABELS))
+
+    named = [row | {"labels": [f"grade {each}" for each in row["labels"]]} for row in QUERIES]
+    flags = {f"--label-map=grade {each}={each}" for row in QUERIES for each in row["labels"]}
+    assert metrics("rerank/r1", named, *flags) == metrics("rerank/r1", QUERIES)

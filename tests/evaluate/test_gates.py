@@ -136,6 +136,30 @@ def test_rows_have_the_numbers_that_a_person_sees(site, suite, run):
         assert failing(part) == (heading, list(suite.wrong + number))
 
 
+def test_a_file_s_own_labels_slices_and_ids(site, suite, run):
+    theirs = {"negative": "Violating", "positive": "OK"}
+    rows = [row | {"label": theirs[row["label"]], "id": f"T{at}", "day": at % 2} for at, row in enumerate(suite.rows)]
+    write_csv(site.root / "suite.csv", rows)
+    keys = {"slices": ["kind", "Day"], "min_kind_score": 1, "min_recall": {"violating": 0}, "id_column": "id"}
+    set_gate(site, **keys)
+    assert '"label_map": {"' in run(site, "gates", NEW, status=1)
+    set_gate(site, **keys, label_map={"violating": "NEGATIVE", "OK": "positive"})
+    (gate,) = gates_json(run, site)["gates"]
+    values = {each["kind"]: each["value"] for each in gate["checks"]}
+    assert values["day=1"] == pytest.approx(accuracy_score(suite.true[1::2], suite.got[1::2]))
+    assert values["kind=easy"] == 1
+    assert [each["id"] for each in gate["failing_rows"]] == [f"T{at}" for at in suite.wrong]
+
+
+def test_no_fall_is_measured_on_the_few_rows_that_the_current_round_can_score():
+    interface = SimpleNamespace(labels=["rude", "spam"], takes_plain_text=True, gives_label_set=False)
+    scorer = MultiLabel(LabelledFile(interface, Columns("t", None, "l"), [], ()))
+    suite = SimpleNamespace(gate=Gate(file="", max_regression=0.01), scorer=scorer, floors=())
+    right = scorer.judge("rude", Prediction({}, "", [1.0, 0.0], passed=[True, False]))
+    (check,) = Checks(suite, [Case(at, (), [], "", right, None, None if at else right) for at in range(30)], OLD)
+    assert not check.passed and "only 1 of 30 rows" in check.words
+
+
 def test_a_kind_is_the_same_in_any_case_and_stays_text(site, suite, run):
     for at in suite.wrong:
         suite.rows[at] |= {"kind": " HARD"}

@@ -79,6 +79,30 @@ def test_a_limit_with_nothing_to_judge_is_not_met(roundserve, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("change", "count", "flags", "cause"),
+    [
+        ({"label": "fine"}, 39, ["--max-regression", 0.5], "do not fit"),
+        ({"label": "fine"}, 3, ["--min-recall", "positive=0"], "3 of 40 rows could not be judged"),
+        ({"label": "fine"}, 2, ["--max-regression", 0.5], None),
+        ({"label": ""}, 39, ["--max-regression", 0.5], "a label is on only 1 of 40 rows"),
+        ({"label": ""}, 20, ["--max-regression", 0.5], None),
+        ({"text": ""}, 39, ["--max-regression", 0.5], "39 of 40 rows could not be judged"),
+        ({"text": ""}, 39, ["--max-changed", 0.5], "39 of 40 rows could not be judged"),
+        ({"text": "", "part": "b"}, 1, ["--slice", "part", "--max-slice-regression", 0.5], "in the slice 'b'"),
+        ({"label": "", "part": "b"}, 5, ["--slice", "part", "--max-slice-regression", 0.5], "in the slice 'b'"),
+    ],
+)
+def test_a_limit_fails_on_too_little(roundserve, tmp_path, change, count, flags, cause):
+    rows = [
+        {"text": TEXTS[at], "label": NAMES[at % 2], "part": "a"} | (change if at < count else {}) for at in range(40)
+    ]
+    ran = roundserve(
+        "compare", ROUNDS[0], ROUNDS[0], write_csv(tmp_path / "in.csv", rows), *flags, status=3 * bool(cause)
+    )
+    assert cause is None or (cause in ran.err and "cannot be checked" in ran.err)
+
+
+@pytest.mark.parametrize(
     ("labels", "cause"), [(["positiv"], "did you mean 'positive'"), (["positive", "POSITIVE"], "two floors")]
 )
 def test_a_floor_names_one_of_the_labels_once(labels, cause):

@@ -1,16 +1,20 @@
 """An interrupted `score --out` ends with the same file and metrics as one that ran through."""
 
+import fcntl
 import json
 import os
 import resource
 import signal
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from filelock import FileLock
 
+from shared.errors import DataError
 from shared.evaluate.score import scoring
+from shared.evaluate.score.locking import sole_writer
 from tests.evaluate.conftest import TEXTS, write_csv
 from tests.support.projects import CHECKOUT
 
@@ -44,7 +48,7 @@ def out(tmp_path):
 
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
 @pytest.mark.fault
-def test_it_goes_on_after(roundserve, source, out, tmp_path, fault):
+def test_it_goes_on_after(roundserve, source, out, tmp_path, monkeypatch, fault):
     whole = roundserve("score", "sentiment/r1", source, "--out", tmp_path / "whole.csv")
     words = ["score", "sentiment/r1", source, "--out", out]
     options = {"env": os.environ | {"PYTHONPATH": str(CHECKOUT), "TMPDIR": str(tmp_path)}, "capture_output": True}
@@ -56,8 +60,12 @@ def test_it_goes_on_after(roundserve, source, out, tmp_path, fault):
         assert stopped.returncode == 1
         assert b"File too large. Fix that" in stopped.stderr and b"Traceback" not in stopped.stderr
 
+    assert bool(list(tmp_path.glob("rs-*"))) == (fault == "kill")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    left = list(tmp_path.glob("rs-*"))
     resumed = roundserve(*words)
 
+    assert not any(path.exists() for path in left)
     assert "after row 256" in resumed.err
     assert out.read_bytes() == (tmp_path / "whole.csv").read_bytes()
     assert resumed.out == whole.out and "accuracy" in whole.out
@@ -97,3 +105,21 @@ def test_it_does_not_go_on_with_anything_else(roundserve, source, out, tmp_path)
     progress.write_text(json.dumps(json.loads(progress.read_text()) | {"format": 2}))
     assert "upgrade roundserve" in refusal()
     assert "700" in roundserve("score", "sentiment/r1", other, "--out", out, "--overwrite").out
+
+
+def test_a_lock_file_that_was_deleted_meanwhile_does_not_count(out, monkeypatch):
+    """The second run opens the first one's file. Before it locks that, the first ends and a third starts."""
+    first, third, flock = sole_writer(out), sole_writer(out), fcntl.flock
+
+    def flock_late(*arguments):
+        monkeypatch.undo()
+        first.__exit__(None, None, None)
+        third.__enter__()
+        flock(*arguments)
+
+    first.__enter__()
+    monkeypatch.setattr(fcntl, "flock", flock_late)
+    with pytest.raises(DataError, match="another roundserve is writing"), sole_writer(out):
+        pass
+    third.__exit__(None, None, None)
+    assert not list(out.parent.iterdir())

@@ -169,7 +169,7 @@ class MultiLabel(Classifier):
         ticks = {each: self.meaning(self.label_map(each)) for each in named if not self.label_map.leaves_out(each)}
         self._unticked = [name for name in self.labels if name not in ticks.values()]
         self._tick_columns = [] if self.labelled or self._unticked else list(ticks)
-        self.labelled = self.labelled or not self._unticked
+        self.labelled = self.labelled or bool(self._tick_columns)
 
     def why_unlabelled(self) -> str:
         return (

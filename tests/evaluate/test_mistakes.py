@@ -53,7 +53,7 @@ def test_score_gives_slices_and_explains_the_most_confident_mistakes(roundserve,
     assert [each["line"] for each in found["worst_mistakes"]] == [at + 2 for at in worst]
     assert [text for text, _ in passages(report)] == [TEXTS[at] for at in worst]
 
-    _, served = ask(open_service(rounds.round(ROUNDS[0]).archive), {"text": TEXTS[worst[0]], "insight": True})
+    served = ask(open_service(rounds.round(ROUNDS[0]).archive), {"text": TEXTS[worst[0]], "insight": True})
     shown = re.findall(r'title="(.*?)"', passages(report)[0][1])
     assert list(map(float, shown)) == pytest.approx([each["importance"] for each in served["spans"]], abs=0.006)
     page = Page(report)

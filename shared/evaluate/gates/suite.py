@@ -58,13 +58,13 @@ class Suite:
         options = {"format": gate.format, "encoding": gate.encoding, "sheet": gate.sheet}
         self.table, columns = open_table(record.mode, path, flags, name=gate.file, **options)
         self.scorer = scorer_for(record, self.table, columns, gate.request_fields, gate.label_map)
-        self.floors = with_own_labels(gate.floors, self.scorer, record.mode)
         if not self.scorer.labelled:
             raise DataError(f"no labels were found in {gate.file}; name their column with 'label_column'")
         try:
             require_fit(self.scorer, self.table, record)
         except Misfit as misfit:
             raise DataError(misfit.for_a_gate()) from None
+        self.floors = with_own_labels(gate.floors, self.scorer, record.mode)
         self._id_column = named(self.table, gate.id_column, "'id_column'") if gate.id_column else None
         self._kind_columns = {named(self.table, gate.kind_column, "'kind_column'"): ""} if gate.kind_column else {}
         """Each with what goes before its values, in the names of their kinds."""

@@ -9,7 +9,7 @@ from ..client import message_of
 from ..errors import ConfigError, ServerError
 from ..project.address import Address
 from ..project.contract import Contract
-from ..project.store import Home, make_current
+from ..project.store import Home, Store, make_current
 from ..server.torchserve.rounds import change
 from ..terminal import say, working
 from .baselines import baselines_of, contract_of, contract_on, default_on
@@ -31,7 +31,7 @@ def promote_while_locked(
     A promotion ends the task's trial.
     """
     task = name.partition("/")[0]
-    baselines = baselines_of(home, servers_for(home, task), task)  # first, since it may build this very round
+    baselines = baselines_of(home, servers_for(home, task), name)
     with local_offer(home, name, as_built=as_built, digest=digest) as (offer, install), ExitStack() as recording:
         assert offer.archive
         _require_replaced_build(intent, offer.digest)
@@ -44,7 +44,7 @@ def promote_while_locked(
                     prepare(undo, server, offer, reload=reload or _is_wanted_anew(server, offer, intent, digest))
                 )
             if not servers:
-                say("No server of these archives is running")
+                say(f"No server of this {'store' if isinstance(home, Store) else 'project'} is running")
                 probe_in_process(offer.archive)
             recording.enter_context(recorded(home, event))
             install()

@@ -10,7 +10,8 @@ from sklearn.metrics import accuracy_score, precision_recall_fscore_support, pre
 
 from shared.cli._main import parser_for
 from shared.errors import DataError
-from shared.evaluate.compare.floors import Floor, with_own_labels
+from shared.evaluate.compare.floors import Floor
+from shared.evaluate.labels import with_own_labels
 from shared.pipelines.scorer import Columns, LabelledFile, Prediction
 from shared.pipelines.sequence_classification.scoring import MultiLabel, SingleLabel
 from shared.pipelines.token_classification.scoring import Found, Spans
@@ -78,11 +79,37 @@ def test_a_limit_with_nothing_to_judge_is_not_met(roundserve, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("change", "count", "flags", "cause"),
+    [
+        ({"label": "fine"}, 39, ["--max-regression", 0.5], "do not fit"),
+        ({"label": "fine"}, 3, ["--min-recall", "positive=0"], "3 of 40 rows could not be judged"),
+        ({"label": "fine"}, 2, ["--max-regression", 0.5], None),
+        ({"label": ""}, 39, ["--max-regression", 0.5], "a label is on only 1 of 40 rows"),
+        ({"label": ""}, 20, ["--max-regression", 0.5], None),
+        ({"text": ""}, 39, ["--max-regression", 0.5], "39 of 40 rows could not be judged"),
+        ({"text": ""}, 39, ["--max-changed", 0.5], "39 of 40 rows could not be judged"),
+        ({"text": "", "part": "b"}, 1, ["--slice", "part", "--max-slice-regression", 0.5], "in the slice 'b'"),
+        ({"label": "", "part": "b"}, 5, ["--slice", "part", "--max-slice-regression", 0.5], "in the slice 'b'"),
+    ],
+)
+def test_a_limit_fails_on_too_little(roundserve, tmp_path, change, count, flags, cause):
+    rows = [
+        {"text": TEXTS[at], "label": NAMES[at % 2], "part": "a"} | (change if at < count else {}) for at in range(40)
+    ]
+    ran = roundserve(
+        "compare", ROUNDS[0], ROUNDS[0], write_csv(tmp_path / "in.csv", rows), *flags, status=3 * bool(cause)
+    )
+    assert cause is None or (cause in ran.err and "cannot be checked" in ran.err)
+
+
+@pytest.mark.parametrize(
     ("labels", "cause"), [(["positiv"], "did you mean 'positive'"), (["positive", "POSITIVE"], "two floors")]
 )
 def test_a_floor_names_one_of_the_labels_once(labels, cause):
     with pytest.raises(DataError, match=cause):
-        with_own_labels([Floor("recall", each, 0.5) for each in labels], SimpleNamespace(label_names=NAMES), "nli")
+        with_own_labels(
+            [Floor("recall", each, 0.5) for each in labels], SimpleNamespace(label_names=NAMES, label_map=()), "nli"
+        )
 
 
 @pytest.mark.parametrize("floor", ["0.9", "hate=90", "hate=", "=0.9", "hate=nan"])
@@ -111,7 +138,7 @@ def test_precision_and_recall_match_scikit_learn(kind):
         if kind is Spans:
             label = scorer.label_in({"t": "word", "l": [[0, 4, name] for name in wanted]})
             return scorer.judge(label, Found({}, "", spans={(0, 4, name) for name in names})).outcome
-        return scorer.judge(",".join(wanted), Prediction({}, ",".join(names), passed=answer)).outcome
+        return scorer.judge(",".join(wanted), Prediction({}, ",".join(names), answer * 1.0, passed=answer)).outcome
 
     outcomes = Counter(map(outcome, true, got))
     found = [

@@ -38,10 +38,10 @@ def check_a_read_only_copy(store, backend, expected, **variables):
     command, before = read_only(store), {path: path.read_bytes() for path in store.archives.glob("[!.]*.*")}
     digests = {each.name: Record.load(each.archive).digest for each in store.rounds()}
 
-    def run(*words, **more):
+    def run(*words, status=0, **more):
         done = roundserve(store.archives.parent, *words, command=command, **variables, **more)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout
 
     def listed(*words, **more):
         rows = map(json.loads, run("list", "--json", *words, **more).splitlines())
@@ -80,7 +80,7 @@ def check_a_read_only_copy(store, backend, expected, **variables):
         run("unload", "s/r2", *remote, **tokens)
         server.ask("/predictions/s/r2", BODY, 404)
         run("rollback", "s", "--reason", "drill", *remote, **tokens)
-        check_current("s/r2")
+        assert server.ask("/predictions/s", BODY)["model"] == digests["s/r2"]
         last = json.loads(run("history", "s", "--json", *remote, **tokens).splitlines()[-1])
         assert (last["action"], last["digest"], last["reason"]) == ("rollback", digests["s/r2"], "drill")
     assert {path: path.read_bytes() for path in before} == before

@@ -82,7 +82,7 @@ def require_fit(scorer: Scorer, table: Table, record: Record) -> None:
     # A rare label under another name is a small share of the rows, and the one that matters most.
     is_renamed = max(survey.strangers.values(), default=0) >= _FEW and not survey.met >= set(scorer.label_names)
     if scorer.counts_other_labels:
-        is_misfit = (is_most or is_renamed) and not scorer.label_map
+        is_misfit = ((is_most and is_many) or is_renamed) and not scorer.label_map
     else:
         is_misfit = is_most or is_many or is_renamed
     if is_misfit:

@@ -33,7 +33,7 @@ from ..pipelines.scorer import Scorer
 from ..terminal import say
 from ._arguments import fields_of, home_of
 from ._gates import PAST_A_LIMIT
-from ._shares import share_in, split_label
+from ._shares import share_as_limit, share_in, split_label
 from ._tables import add_label_map, add_marks, add_table, check_outputs, label_map_of, open_rounds, opened_table
 
 _OF_FILES = ("text_column", "context_column", "label_column", "label_map", "format", "sheet", "encoding")
@@ -52,9 +52,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     shadow.add_argument("--store", type=Path, metavar="DIR", help="the folder of archives that was served, no project")
     shadow.add_argument("--examples-url", metavar="URL", help=URL_HELP)
     limits = parser.add_argument_group("limits (exit status 3 if the candidate is past one)")
-    limits.add_argument("--max-regression", type=_share, metavar="X", help="largest drop in the first metric: 0.01")
-    limits.add_argument("--max-changed", type=_share, metavar="X", help="largest share of changed rows: 0.02 or 2%%")
-    limits.add_argument("--max-slice-regression", type=_share, metavar="X", help="largest drop in any one slice")
+    limits.add_argument(
+        "--max-regression", type=share_as_limit, metavar="X", help="largest drop in the first metric: 0.01"
+    )
+    limits.add_argument(
+        "--max-changed", type=share_as_limit, metavar="X", help="largest share of changed rows: 0.02 or 2%%"
+    )
+    limits.add_argument(
+        "--max-slice-regression", type=share_as_limit, metavar="X", help="largest drop in any one slice"
+    )
     limits.add_argument(
         "--min-slice-rows",
         type=_count,
@@ -151,12 +157,6 @@ def _limits(arguments: Namespace, scorer: Scorer, mode: str) -> Limits:
         floors=floors,
         slice_rows=arguments.min_slice_rows,
     )
-
-
-def _share(text: str) -> float:
-    if not 0 <= (share := share_in(text)) < 1:  # "1" is meant as one point far more often than as everything
-        raise ArgumentTypeError(f"{text!r} is not a share; write one point as 0.01 or 1%")
-    return share
 
 
 def _floor(measure: Measure, text: str) -> Floor:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..web.pages import render_page
-from .insights import effort, marked, subject, text_of
+from .insights import effort, marked, subject, text_of, unknown_texts
 
 
 def insight_page(round_name: str, request: Mapping[str, Any], reply: Mapping[str, Any]) -> str:
@@ -13,6 +13,7 @@ def insight_page(round_name: str, request: Mapping[str, Any], reply: Mapping[str
     ranked = sorted(reply["spans"], key=lambda span: -abs(span["importance"]))
     values: dict[str, Any] = {"name": round_name, "reply": reply, "ranked": ranked, "subject": subject(reply)}
     values["texts"] = [(field, title, text_of(request, field)) for field, title in _titles(reply).items()]
+    values["unknown"] = unknown_texts(request, reply)
     return render_page(Path(__file__).with_name("heat_map.html"), {"figure": format, "effort": effort}, **values)
 
 

@@ -81,7 +81,9 @@ def test_bars_and_a_heat_map_for_each_label_over_the_text_as_typed(page, url, se
         insight = server.ask("/explanations/sentiment/r2", {"hypothesis": AWKWARD, "target": label})
         assert marks(page) == shading(insight["spans"])
         assert page.locator(".passage").text_content() == AWKWARD
-    assert page.locator(".note").count() == 0
+    assert [each.startswith("The model could not read 👩") for each in page.locator(".note").all_text_contents()] == [
+        True
+    ]
 
 
 def test_it_says_that_the_text_was_cut_and_that_the_attribution_did_not_converge(page, url):

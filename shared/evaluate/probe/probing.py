@@ -10,6 +10,7 @@ from ...pipelines.scorer import Prediction, Scorer, as_text, unpacked
 from ...tables.rows import Row
 from ...tables.table import Table
 from ..compare.floors import ROUNDING
+from ..evidence import Evidence
 from ..score.running import Result, batches, run
 from .rewrites import rewritten
 
@@ -73,6 +74,8 @@ class Probing:
     def breaches(self, most: float) -> list[str]:
         """A limit is never met for want of something to judge."""
         found = [each.in_words(most) for each in self.effects if not each.is_within(most)]
+        if shortage := Evidence(self.rows, self.rows - self.failed, self.failed).shortage():
+            found.append(shortage)
         if not any(each.rows for each in self.effects):
             found.append("no rewrite alters any of the texts, which leaves nothing to judge")
         return found

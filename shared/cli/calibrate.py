@@ -14,7 +14,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
 
-from ..archive.record import MAIN_PART
+from ..archive.record import MAIN_PART, Record
 from ..build.derive import derivable
 from ..build.fitted import origin_of_scores
 from ..config import CONFIG_FILE
@@ -25,7 +25,7 @@ from ..evaluate.calibrate.rounds import prove, require_classifier, require_proba
 from ..evaluate.calibrate.sample import FOR_LOGITS, open_exact, require_classes, score_file
 from ..evaluate.compare.floors import Floor, Measure
 from ..evaluate.inputs import scorer_for
-from ..evaluate.labels import with_own_labels
+from ..evaluate.labels import Misfit, with_own_labels
 from ..files import read_json_object, write_atomically
 from ..lifecycle.derived_round import derive_round
 from ..project.project import Project
@@ -67,7 +67,11 @@ def run(arguments: Namespace) -> None:
     require_classifier(base)
     check_outputs(arguments.file, arguments.report)
     with opened_table(arguments, [base.name]) as (table, columns):
-        (service,), scorer = open_rounds([base.name], table, columns, FOR_LOGITS, label_map_of(arguments))
+        try:
+            (service,), scorer = open_rounds([base.name], table, columns, FOR_LOGITS, label_map_of(arguments))
+        except Misfit:
+            require_probabilities(base.name, Record.load(base.archive).interface)  # which no map would mend
+            raise
         built, record = derivable(base), service.record
         require_probabilities(base.name, record.interface)
         require_classes(scorer, table)

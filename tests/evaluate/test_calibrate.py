@@ -213,7 +213,17 @@ def test_a_rivals_threshold_cannot_take_the_label_from_one_that_has_a_promise(ma
         (lambda rows: rows[:100], ["--coverage", "0.99"], "About 299 distinct rows like these would do; it has 100"),
         (lambda rows: rows[:20] * 9, [], "it takes 30 distinct rows, not 20"),
         (lambda rows: [{"text": each["text"]} for each in rows], [], "has no column of labels"),
-        (lambda rows: [each | {"label": "spam"} for each in rows[:9]] + rows[9:40], [], "9 rows whose label cannot be"),
+        (
+            lambda rows: [each | {"label": "spam"} for each in rows[:9]] + rows[9:40],
+            [],
+            "9 of 40 mean nothing to the round",
+        ),
+        (lambda rows: [*rows[:39], rows[39] | {"label": "spam"}], [], "1 row whose label cannot be"),
+        (
+            lambda rows: [*rows[:39], rows[39] | {"label": "spam"}],
+            ["--label-map", "spam=-", "--min-recall", "nothate=0.999"],
+            "recall of 0.999",
+        ),
         (list, ["--min-recall", "spam=0.9"], "recall of 'spam': the round has no such label"),
         (list, ["--min-recall", "nothate=0.9", "--min-recall", "NOTHATE=0.8"], "'nothate' has two floors"),
         (list, ["--report", "other.csv"], "is the input file"),

@@ -1,11 +1,11 @@
 """A new round that needs no build: its archive is made from another round's."""
 
 import shutil
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..archive.unpacking import scratch_directory
 from ..build.derive import derive
 from ..build.freshness import Built
 from ..config import CONFIG_FILE
@@ -27,7 +27,7 @@ def derive_round(
     before = project.current(base.task)
     round = RoundFolder(base.task, project.rounds(base.task)[-1].number + 1, base.root)
     values = {**settings, "my_round_id": round.number}
-    with tempfile.TemporaryDirectory(dir=project.archives, prefix=".") as scratch:
+    with scratch_directory(project.archives) as scratch:
         archive = Path(scratch, "work", round.usual_file)
         archive.parent.mkdir()
         with drafted(round, values, base) as draft:

@@ -65,7 +65,7 @@ def test_the_guide(tmp_path, monkeypatch, capsys, checkpoint):
 
     assert served == ["posts/r2", "posts/r1"]
     header, *rows = openpyxl.load_workbook("scored.xlsx").active.values
-    assert [row[header.index("predicted_label")] for row in rows] == names
+    assert [row[header.index("prediction")] for row in rows] == names
     assert "posts/r2" in Path("comparison.html").read_text() and Path("mistakes.html").is_file()
     assert re.search(r"(?m)^posts/r1 +loaded .*\nposts/r2 +default ", printed["status"])
     assert re.findall(r"Z  (\w+)  posts/(r\d)", printed["history"]) == [

@@ -61,8 +61,9 @@ def add_token(name: str, *, manage: bool = False, reason: str | None = None) -> 
     token = f"rs_{secrets.token_urlsafe(32)}"
     with locked(tokens_path()) as path:
         tokens = read_tokens(path)
-        if any(each.name == name for each in tokens):
-            raise ConfigError(f"{path} already has a token named {name}; revoke it, or pick another name")
+        for each in tokens:
+            if each.name.lower() == name.lower():  # as authors and reviewers, Sam and sam count as one person
+                raise ConfigError(f"{path} already has a token named {each.name}; revoke it, or pick another name")
         event = Event(action="token-add", subject=name, detail="manage" if manage else "predict", reason=reason)
         with recorded_beside(path, event):
             _write(path, [*tokens, NamedToken(name, _hash(token), manage, int(time.time()))])

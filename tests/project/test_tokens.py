@@ -36,7 +36,7 @@ def test_add_prints_only_the_token_and_keeps_only_its_hash(tokens, path):
     assert token not in err + path.read_text() + listed + refused[2]
 
 
-@pytest.mark.parametrize("name", ["web", "", "two words", "a\nb", "x" * 65])
+@pytest.mark.parametrize("name", ["web", "Web", "", "two words", "a\nb", "x" * 65])
 def test_a_taken_or_bad_name_changes_nothing(tokens, path, name):
     add_token("web")
     before = path.read_bytes()

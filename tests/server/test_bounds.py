@@ -62,6 +62,12 @@ def test_a_busy_worker_has_the_whole_timeout_and_a_stopped_one_far_less(spinning
     assert verdict(Worker(spinning)) == (3, 15, "it has not run for 15 s")
 
 
+def test_a_handler_that_waits_on_something_else_has_the_whole_timeout():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as waiting:
+        eventually(lambda: psutil.Process(waiting.pid).status() == psutil.STATUS_SLEEPING)
+        assert verdict(Worker(waiting.pid))[:2] == (TIMEOUT / 4, TIMEOUT)
+
+
 def test_a_worker_that_answers_pings_is_given_up_only_for_a_request_that_never_ends(spinning):
     assert verdict(Worker(spinning, answers=True)) == (None, None, None)
     assert verdict(Worker(spinning, answers=True, first=7))[2] == f"it has spent {30 * TIMEOUT} s on one request"

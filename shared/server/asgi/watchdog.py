@@ -6,8 +6,8 @@ from typing import Protocol
 
 import psutil
 
-_MOTIONLESS_SECONDS = 15
-"""A worker that answers no ping and uses no CPU is stopped or deadlocked, and there is no use in waiting long."""
+_STOPPED_SECONDS = 15
+"""For a worker that a signal has stopped. One that sleeps gets the whole timeout: a handler may wait on a service."""
 _SLOW_WORK_TIMEOUTS = 30
 """How many timeouts one insight or large request may take, from when it is the oldest."""
 
@@ -28,13 +28,13 @@ class Watchdog:
 
     def __init__(self, worker: Watched, timeout: int) -> None:
         self._worker, self._timeout = worker, timeout
-        self._heard, self._used, self._oldest = -1, 0.0, worker.oldest()
-        self._silent = self._motionless = self._waited = 0
+        self._heard, self._oldest = -1, worker.oldest()
+        self._silent = self._stopped = self._waited = 0
 
     @property
     def is_responsive(self) -> bool:
         """False well before it is given up, so that requests and load balancers go elsewhere."""
-        return self._silent < max(self._timeout / 4, 1) and self._motionless < _MOTIONLESS_SECONDS / 5
+        return self._silent < max(self._timeout / 4, 1) and self._stopped < _STOPPED_SECONDS / 5
 
     async def until_stuck(self) -> str:
         """Returns why it counts as stuck."""
@@ -43,25 +43,22 @@ class Watchdog:
         return cause
 
     def tick(self) -> str | None:
-        worker, has_run = self._worker, self._has_run()
+        worker = self._worker
         is_silent, oldest = worker.heard == self._heard, worker.oldest()
         self._silent = self._silent + 1 if is_silent else 0
-        self._motionless = self._motionless + 1 if is_silent and not has_run else 0
+        self._stopped = self._stopped + 1 if is_silent and self._is_stopped() else 0
         self._waited = self._waited + 1 if oldest is not None and oldest == self._oldest else 0
         self._heard, self._oldest = worker.heard, oldest
         worker.ping()
-        if self._motionless >= _MOTIONLESS_SECONDS:
-            return f"it has not run for {self._motionless} s"
+        if self._stopped >= _STOPPED_SECONDS:
+            return f"it has not run for {self._stopped} s"
         if self._silent >= self._timeout:
             return f"it has not answered for {self._silent} s, which is default_response_timeout"
         if self._waited >= _SLOW_WORK_TIMEOUTS * self._timeout:
             return f"it has spent {self._waited} s on one request"
         return None
 
-    def _has_run(self) -> bool:
-        """Or waits for a CPU or a disk, as on a machine that is overloaded."""
+    def _is_stopped(self) -> bool:
         with suppress(psutil.Error):
-            process = psutil.Process(self._worker.pid)
-            before, self._used = self._used, sum(process.cpu_times()[:2])
-            return self._used > before or process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+            return psutil.Process(self._worker.pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
         return False

@@ -34,6 +34,9 @@ _EMOJI = r"[\p{Extended_Pictographic}--[ℹⓂ]]"
 _NEEDED = regex.compile(
     rf"(?<=[\p{{Lo}}--[{_EAST_ASIAN}\p{{Thai}}]]\p{{M}}{{0,3}})[\u200c\u200d]"  # shapes Persian and Indic letters
     rf"|(?<={_EMOJI})\ufe0f|(?<={_EMOJI}[\ufe0f\p{{Emoji_Modifier}}]?)\u200d(?={_EMOJI})"  # parts of one emoji
+    r"|(?<=[#*0-9])\ufe0f(?=\u20e3)"  # a keycap
+    r"|(?<=[0-9])\p{No}++"  # 10² is not 102, nor 1½ eleven halves
+    r"|(?<=[\p{Khmer}\p{Myanmar}])\u200b"  # parts their words, as a space does others
     r"|(?<=🏴)[\U000e0020-\U000e007f]{1,8}"  # a region's flag
     rf"|(?<=[{_EAST_ASIAN}。」』])[\p{{P}}&&\uff01-\uff65]++|[\p{{P}}&&\uff01-\uff65](?=[{_EAST_ASIAN}])",
     regex.V1,
@@ -51,6 +54,7 @@ _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*+")
 _LATIN = regex.compile(r"\p{Latin}")
 _FOREIGN = regex.compile(r"[\p{LC}--\p{Latin}]", regex.V1)
 """A letter of another alphabet with capitals. A script without them has no look-alikes, and may adjoin any word."""
+_RUSSIAN_OR_GREEK = regex.compile(r"[а-яё]+|\p{Greek}+", regex.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,11 +116,7 @@ class Normalizer:
         if (folded := text.translate(self._to_ascii)) == text:
             return text
         words = [(self._kind_of(word[0]), *word.span()) for word in _WORD.finditer(text)]
-        count = Counter(kind for kind, _, _ in words)
-        if count["foreign"]:
-            is_latin_text = count["disguised"] > count["foreign"]
-        else:
-            is_latin_text = bool(count["disguised"]) or count["latin"] >= count["doubtful"] > 0
+        is_latin_text = _is_latin_text([(kind, text[start:end]) for kind, start, end in words])
         letters = list(text)
         for kind, start, end in words:
             if kind == "disguised" or (is_latin_text and kind in ("doubtful", "lone")):
@@ -132,6 +132,16 @@ class Normalizer:
             return "latin" if _LATIN.search(word) else "other"
         # A lone letter may be a Russian preposition or a Greek variable, so it is no sign of a disguise.
         return "disguised" if _LATIN.search(word) else "doubtful" if len(word) > 1 else "lone"
+
+
+def _is_latin_text(words: Sequence[tuple[str, str]]) -> bool:
+    """Whether words of look-alikes alone stand for Latin ones. Each word comes after its kind."""
+    count = Counter(kind for kind, _ in words)
+    if count["foreign"] or count["disguised"] or not count["doubtful"]:
+        return count["disguised"] > count["foreign"]
+    if count["latin"] == count["doubtful"]:  # "Ура, Google" is honest, and "you аѕѕ" has no Russian spelling
+        return not all(_RUSSIAN_OR_GREEK.fullmatch(word) for kind, word in words if kind == "doubtful")
+    return count["latin"] > count["doubtful"]
 
 
 def _with_words_freed(text: str, places: Places, is_unknown: Callable[[str], bool]) -> Normalized:

@@ -86,19 +86,17 @@ class Tokenizer:
         """As `split`, but of a long text only somewhat more than the model reads."""
         from_end = self.keeps_end if keep_end is None else keep_end
         size = self.max_length * _CHARACTERS_A_TOKEN + _MARGIN
-        found = self.split([text[:size] * (len(text) <= size or not from_end) for text in texts], prompt)
-        return [
-            pieces
-            if len(text) <= size
-            else self._end(text, prompt, size)
-            if from_end
-            else self._start(text, prompt, size, pieces)
-            for text, pieces in zip(texts, found, strict=True)
-        ]
+        if from_end:
+            short = iter(self.split([text for text in texts if len(text) <= size], prompt))
+            return [next(short) if len(text) <= size else self._end(text, prompt, size) for text in texts]
+        starts = self.split([text[:size] for text in texts], prompt)
+        return [self._start(text, prompt, size, pieces) for text, pieces in zip(texts, starts, strict=True)]
 
     def _start(self, text: str, prompt: str, size: int, pieces: Pieces) -> Pieces:
         """`pieces` are those of its first `size` characters."""
-        while size < len(text) and not any(end < size - _MARGIN for _, end in pieces.offsets[self.max_length :][:1]):
+        while size < len(text):
+            if len(pieces) > self.max_length and pieces.offsets[self.max_length][1] < size - _MARGIN:
+                break
             size *= 4
             (pieces,) = self.split([text[:size]], prompt)
         return pieces

@@ -1,5 +1,6 @@
 """Writing a new round's folder. What it does not carry over as it was, it says."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from ..models.families import token_limit
 from ..pipelines import MODES, mode_named
 from ..project.address import Address
 from ..project.lock import LOCK_FILE
-from ..project.project import TASK_NAME, Project, RoundFolder
+from ..project.project import GATES_FILE, TASK_NAME, Project, RoundFolder
 from ..terminal import printable, say
 from .labels import carry_labels, checkpoint_labels, with_labels
 from .refitting import carry_calibration
@@ -109,6 +110,10 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
     with drafted(round, values, last) as draft:
         if changes.documents:
             shutil.copyfile(changes.documents, draft / _DOCUMENTS_FILE)
+    if changes.rename and round.has_gates:
+        pairs = json.dumps(changes.rename, ensure_ascii=False)
+        advice = f'Where a gate or its file has the old names, give it "label_map": {pairs}'
+        say(printable(f"{GATES_FILE} is copied as it was. {advice}"))
     return round
 
 

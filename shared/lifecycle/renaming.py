@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import ConfigError
+from ..pipelines import mode_named
 from ..pipelines.sequence_classification.calibration import KEY
-from ..pipelines.sequence_classification.labels import renamed
+from ..pipelines.sequence_classification.labels import harmless_by_name, renamed
+from ..schema import keys_of
 from ..terminal import printable
 
 
@@ -20,10 +22,22 @@ def with_names(values: dict[str, Any], wanted: Mapping[str, str], own: list[str]
         if old.casefold() not in by_own_name:
             raise ConfigError(printable(f"--rename names {old!r}, and the labels are {', '.join(now)}"))
         rename[by_own_name[old.casefold()]] = new
-    changes = dict(zip(map(str.casefold, now), renamed(own, rename), strict=True))
+    after = renamed(own, rename)
+    changes = dict(zip(map(str.casefold, now), after, strict=True))
+    if "harmless_labels" in keys_of(mode_named(values["mode"]).pipeline.settings_type):
+        values = _with_same_harmless(values, now, after)
     values = _everywhere(values, lambda name: changes.get(name.casefold(), name))
     kept = {old: new for old, new in rename.items() if old != new}
     return {key: value for key, value in values.items() if key != "rename"} | ({"rename": kept} if kept else {})
+
+
+def _with_same_harmless(values: dict[str, Any], before: list[str], after: list[str]) -> dict[str, Any]:
+    """Where only their names said which labels flag a text, other names must not flag others."""
+    harmless = harmless_by_name(before)
+    kept = [new for old, new in zip(before, after, strict=True) if old in harmless]
+    if values.get("harmless_labels") is None and harmless and kept != harmless_by_name(after):
+        return values | {"harmless_labels": harmless}
+    return values
 
 
 def _everywhere(values: dict[str, Any], new_name: Callable[[str], str]) -> dict[str, Any]:

@@ -53,6 +53,14 @@ def test_every_setting_that_names_a_label_follows_even_a_swap(project, run):
     assert "does not hold for texts that are read otherwise" in run(project, "new-round", "mod", "--normalize-text")
 
 
+def test_other_names_flag_the_same_texts_and_gates_are_pointed_out(project, run):
+    run(project, "new-round", "mod", "--model", saved(project.root / "model", labels=["nothate", "hate"]))
+    (project.round("mod/r1").directory / "gates.json").write_text("{}")
+    said = run(project, "new-round", "mod", "--rename", "nothate=Compliant,hate=Non-compliant")
+    assert settings(project, "mod/r2")["harmless_labels"] == ["Compliant"]
+    assert '"label_map": {"nothate": "Compliant", "hate": "Non-compliant"}' in said
+
+
 @pytest.mark.parametrize(
     ("labels", "rename"),
     [(OWN[::-1], {"NEGATIVE": "Violating", "POSITIVE": "OK"}), (["ok", "violating"], None), (None, None)],

@@ -1,5 +1,6 @@
 """A round's labels, and where each one's logit lies in the checkpoint's output."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from typing import Any, Self
 
 from ...errors import BuildError, InvalidField
 from ...fields import quoted
+
+_HARMLESS = re.compile(r"(not|non|no[ _-]).*|neutral|normal|ok|safe|clean|benign|ham", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,11 @@ class Labels:
     def _find(self, name: str) -> int | None:
         alike = [index for index, own in enumerate(self.names) if own.casefold() == name.casefold()]
         return self.names.index(name) if name in self.names else next(iter(alike), None)
+
+
+def harmless_by_name(names: list[str]) -> list[str]:
+    """For a round that lists no ``harmless_labels``."""
+    return list(filter(_HARMLESS.fullmatch, names))
 
 
 def renamed(own: list[str], rename: Mapping[str, str]) -> list[str]:

@@ -1,7 +1,6 @@
 """OpenAI's embeddings, moderations and list of models."""
 
 import base64
-import re
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -10,13 +9,13 @@ from ... import fields, pipelines
 from ...errors import InvalidField, RequestError
 from ...pipelines.base import Pipeline, Reply
 from ...pipelines.embedding import pipeline as embedding
+from ...pipelines.sequence_classification.labels import harmless_by_name
 from ...pipelines.sequence_classification.pipeline import Classification
 from ...pipelines.shapes import Shape
 from .base import Api, Translated, Translator, check_options, model_in
 
 _MOST_TOKENS = 600_000
 """OpenAI takes 300,000 of its own, and a small vocabulary makes more tokens of the same text."""
-_HARMLESS = re.compile(r"(not|non|no[ _-]).*|neutral|normal|ok|safe|clean|benign|ham", re.IGNORECASE)
 
 
 class EmbeddingRequest(Shape):
@@ -126,7 +125,7 @@ def _moderations(body: Any, pipeline: Classification) -> Translated:
 def _harms(pipeline: Classification) -> Mapping[str, float | None]:
     """The labels that flag a text, each with its threshold if it has one."""
     labels, named, thresholds = pipeline.labels, pipeline.settings.harmless_labels, pipeline.decider.thresholds
-    harmless = filter(_HARMLESS.fullmatch, labels.names) if named is None else named
+    harmless = harmless_by_name(labels.names) if named is None else named
     spared = {labels.named_by("harmless_labels", name) for name in harmless}
     harms = {at: name for at, name in enumerate(labels.names) if at not in spared}
     if found := {name: thresholds[at] for at, name in harms.items() if at in thresholds}:

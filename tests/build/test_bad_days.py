@@ -57,6 +57,14 @@ def test_an_ill_typed_value_is_named_with_its_file(project, run, checkpoint, fil
     assert f"{key!r} in {path} must be" in run(project, "build", "t/r1", status=1)
 
 
+@pytest.mark.parametrize("names", [(False, True), (0.0, 1.0), (0, 1)])
+def test_labels_that_were_saved_as_a_columns_values_are_taken(project, run, checkpoint, names):
+    path = shutil.copytree(checkpoint("bert"), project.root / "model") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"id2label": dict(enumerate(names))}))
+    run(project, "new-round", "t", "--model", "model", "--rename", f"{names[1]}=Violating")
+    assert project.round("t/r1").config().get("labels") == [str(names[0]), "Violating"]
+
+
 def test_any_changed_byte_of_the_zips_own_is_harmless_or_says_how_to_mend_it(built, tmp_path):
     content, damaged = built.archive.read_bytes(), tmp_path / "t-r1.mar"
     with zipfile.ZipFile(built.archive) as archive:

@@ -20,6 +20,8 @@ _TEXT = _Kind(str, "a string")
 _WHOLE = _Kind(int, "a whole number")
 _SIZE = _Kind(Annotated[int, Field(ge=1)], "a whole number from 1 up")
 _OBJECT = _Kind(dict[str, Any], "an object")
+_LABELS = _Kind(dict[Annotated[str, Field(pattern="^[0-9]+$")], str | float | bool], "a map of 0, 1, ... to names")
+"""A trainer saves a column's values as they are, so a name may be true, or 1.0."""
 _POOLINGS = ("cls_token", "max_tokens", "mean_tokens", "mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken")
 
 _KINDS: dict[str, dict[str, _Kind]] = {
@@ -30,7 +32,7 @@ _KINDS: dict[str, dict[str, _Kind]] = {
         **dict.fromkeys(("normalize", "include_prompt", "use_residual"), _FLAG),
         **{f"pooling_mode_{each}": _FLAG for each in _POOLINGS},
         "architectures": _Kind(list[str], "a list of class names"),
-        "id2label": _Kind(dict[Annotated[str, Field(pattern="^[0-9]+$")], str | int], "a map of 0, 1, ... to names"),
+        "id2label": _LABELS,
     },
     "tokenizer_config.json": {
         "model_max_length": _Kind(Annotated[float, Field(ge=1)], "a number from 1 up"),

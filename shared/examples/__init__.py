@@ -44,6 +44,11 @@ def login_name() -> str:
     return "local"
 
 
+def require_extra(purpose: str) -> None:
+    if not (find_spec("sqlalchemy") and find_spec("alembic")):
+        raise MissingExtra(purpose, "examples")
+
+
 def open_store(
     home: Home | None, url: str | None = None, *, rule: Rule | None = None, wait: float = 30, create: bool = True
 ) -> "ExampleStore":
@@ -52,8 +57,7 @@ def open_store(
     Expired rows are purged. `wait` is how many seconds a write waits for another's lock.
     Without `create`, an SQLite file must exist: a mistyped path would pass for an empty store.
     """
-    if not (find_spec("sqlalchemy") and find_spec("alembic")):
-        raise MissingExtra("Keeping examples", "examples")
+    require_extra("Keeping examples")
     from .database import Database
     from .store import ExampleStore
 

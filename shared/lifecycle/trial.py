@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from ..archive.record import Record
 from ..client import message_of
 from ..errors import ConfigError, ServerError
+from ..examples import require_extra
 from ..project.address import Address
 from ..project.contract import Contract
 from ..project.history import Event
@@ -14,7 +15,6 @@ from ..project.project import Project
 from ..project.store import Home
 from ..project.trials import OTHER_BACKENDS, RETENTION, Trial, end_trial, read_trials, save_trial
 from ..server.torchserve.rounds import change
-from ..server.traffic.recorder import require_extra
 from ..terminal import say, working
 from .baselines import as_promoted, baselines_of, contract_of, contract_on, default_on
 from .journal import Intent, recorded
@@ -63,7 +63,7 @@ def begin(
         if (mode := round.config().mode) != baseline.config().mode:
             raise ConfigError(f"{name} does {mode} and {baseline.name} does not, so they cannot share requests")
         if terms.share is None:
-            require_extra()
+            require_extra("Storing traffic")
         elif mode.endswith("embedding"):
             say(f"Warning: vectors of {name} and of {baseline.name} may not be comparable, and clients will get both")
         held_against = baselines_of(home, servers, name) or [as_promoted(home, baseline)]

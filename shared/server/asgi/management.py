@@ -24,6 +24,7 @@ from ...errors import (
     Overloaded,
     RoundserveError,
 )
+from ...examples import require_extra
 from ...fields import quoted
 from ...project import history
 from ...project.contract import Contract, has_width
@@ -35,7 +36,6 @@ from ...web.app import Conflict, check_token, new_app, refuse
 from ...web.bodies import read_body
 from ..launch import check_answer
 from ..overrides import build_id
-from ..traffic.recorder import require_extra
 from .catalog import Catalog, Opener, ServedRound
 from .trials import Trials
 
@@ -122,7 +122,7 @@ class Management:
         if not (is_within and url.endswith(".mar") and os.access(archive, os.R_OK)):
             raise NotFound(f"the store has no archive {quoted(url)}; give a path within {self._store}")
         if shadow:
-            require_extra()
+            require_extra("Storing traffic")
         async with self._standing_in:
             await self._drop()
             self._stand_in = served = await self._load(archive, probe=True, is_shadow=shadow)

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from ...archive.protocol import Request, Response
 from ...archive.record import Record
 from ...errors import RoundserveError, ServerError
+from ...examples import require_extra
 from ...project.store import Home
 from ...project.trials import Trial, read_trials
 from ...service.recording import Outbox, exchange_of, is_traffic
 from ...terminal import printable, say
 from ...web.bodies import aside
-from ..traffic.recorder import Recorder, require_extra, what_is_stored
+from ..traffic.recorder import Recorder, what_is_stored
 from ..traffic.shares import field_of, place_of
 from .catalog import Catalog, Opener, ServedRound
 from .metrics import Metrics
@@ -107,7 +108,7 @@ class Trials:
         if Record.load(archive).digest != trial.digest:
             raise ServerError("it has been built anew since the trial began; promote it again")
         if trial.share is None:
-            require_extra()
+            require_extra("Storing traffic")
             self._catalog.unlisted.add(candidate := open_round(archive, is_shadow=True))
         else:
             self._catalog.add(candidate := listed.get(trial.candidate) or open_round(archive))

@@ -8,13 +8,11 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import Self
 
 from ...archive.unpacking import scratch_directory
-from ...errors import MissingExtra
 from ...examples import URL_VARIABLE, location_of
 from ...project.trials import in_words
 from ...service.recording import GATHER_SECONDS, VARIABLE
@@ -22,11 +20,6 @@ from ..launch import Launch
 
 _STOP_SECONDS = 20
 _RESTART_SECONDS = 1
-
-
-def require_extra() -> None:
-    if not (find_spec("sqlalchemy") and find_spec("alembic")):
-        raise MissingExtra("Storing traffic", "examples")
 
 
 def what_is_stored(retention: int) -> str:

@@ -43,8 +43,8 @@ def watched(directory: Path) -> Iterator[None]:
             ledger.unlink(missing_ok=True)
 
 
-def note(scratch: str) -> str:
-    """Have a `scratch_directory` deleted if this process is killed."""
+def deleted_if_killed(scratch: str) -> str:
+    """Have the watchdog delete a `scratch_directory` at once. By itself, one stays until the next is made."""
     if ledger := os.environ.get(_VARIABLE):
         with suppress(OSError), Path(ledger).open("r+") as file:
             file.seek(0, os.SEEK_END)

@@ -17,7 +17,7 @@ import pathlib, subprocess, sys, tempfile
 from shared.server import leftovers
 with leftovers.watched(directory := pathlib.Path(sys.argv[1])):
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    print(child.pid, leftovers.note(tempfile.mkdtemp(prefix="rs-", dir=directory)), flush=True)
+    print(child.pid, leftovers.deleted_if_killed(tempfile.mkdtemp(prefix="rs-", dir=directory)), flush=True)
     input()
 """
 

@@ -173,7 +173,7 @@ class Pool(ServedRound):
     async def _process(self) -> AsyncIterator[_Link]:
         with ExitStack() as stack:
             # A killed worker cannot clear what it unpacked.
-            scratch = leftovers.note(stack.enter_context(scratch_directory()))
+            scratch = leftovers.deleted_if_killed(stack.enter_context(scratch_directory()))
             ours, theirs = map(stack.enter_context, socket.socketpair())
             arguments = [self.archive, len(self._keepers), theirs.fileno(), json.dumps(self.changes)]
             arguments += [worker.SHADOW] * self.is_shadow

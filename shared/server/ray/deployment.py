@@ -71,7 +71,7 @@ class RayServe(Frontend):
             ray_cluster.check_address(address)
 
     def _prepare(self, stack: ExitStack) -> None:
-        scratch = Path(leftovers.note(stack.enter_context(scratch_directory())))
+        scratch = Path(leftovers.deleted_if_killed(stack.enter_context(scratch_directory())))
         stack.enter_context(ray_cluster.connected(self._ray_address, scratch))
         if not self._ray_address and self._scale.gpus > ray.cluster_resources().get("GPU", 0):
             raise ConfigError(f"NUM_GPUS is {self._scale.gpus:g}, more than Ray finds on this machine; lower it")

@@ -60,7 +60,7 @@ class TorchServe:
             with_worker_ports(self._launch.properties) as properties,
             ThreadPoolExecutor(1) as prober,
         ):
-            self._start(Path(leftovers.note(scratch)), properties, rounds, recorder.variables)
+            self._start(Path(leftovers.deleted_if_killed(scratch)), properties, rounds, recorder.variables)
             try:
                 with working(f"Starting TorchServe with {', '.join(each.name for each in rounds)}"):
                     address = self._await_listening(Path(scratch))

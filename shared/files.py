@@ -73,6 +73,11 @@ def read_json_object(path: Path) -> dict[str, Any]:
     return value
 
 
+def in_words(error: Exception) -> str:
+    """For an error of the system, the file and the cause, without Python's errno."""
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """An error of the system names `path`. By itself it names no file, or a draft that the user never sees."""

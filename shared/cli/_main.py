@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .. import __version__
 from ..errors import ConfigError, RoundserveError
+from ..files import in_words
 
 _DESCRIPTION = "Signed predictions, word attributions and embeddings from TorchServe model archives."
 _EXAMPLE = """\
@@ -34,8 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (RoundserveError, OSError) as error:
-        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
-        print(f"roundserve: {cause}", file=sys.stderr)
+        print(f"roundserve: {in_words(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

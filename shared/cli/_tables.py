@@ -55,7 +55,6 @@ def add_marks(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--slice",
         action="append",
-        default=[],
         metavar="COLUMN",
         help="also give the results for each value of this column; may be repeated",
     )

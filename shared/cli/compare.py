@@ -106,7 +106,7 @@ def _on_file(arguments: Namespace) -> Findings:
     names = [arguments.baseline, arguments.candidate]
     check_outputs(arguments.file, arguments.report)
     with opened_table(arguments, names) as (table, columns):
-        marks = Marks.find(table, arguments.slice, arguments.id_column)
+        marks = Marks.find(table, arguments.slice or (), arguments.id_column)
         (baseline, candidate), scorer = open_rounds(
             names, table, columns, fields_of(arguments), label_map_of(arguments)
         )
@@ -134,7 +134,7 @@ def _on_shadow_traffic(arguments: Namespace) -> Findings:
 
         baseline, candidate = (Record.load(each.archive) for each in rounds)
         traffic = ShadowTraffic(baseline, candidate, slice_column=None, examples=arguments.examples)
-        traffic.marks = Marks(tuple(dict.fromkeys(arguments.slice)), arguments.id_column)
+        traffic.marks = Marks(tuple(dict.fromkeys(arguments.slice or ())), arguments.id_column)
         traffic.read(store.shadow_pairs(baseline.task, baseline.round_id, candidate.round_id))
     return ShadowFindings(traffic, Limits(changed=arguments.max_changed, slice_rows=arguments.min_slice_rows))
 

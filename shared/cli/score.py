@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> None:
         refuse_finished(out, overwrite=arguments.overwrite)
     with opened_table(arguments, [arguments.round]) as (table, columns):
         output = Output.choose(out, arguments.to, table)
-        breakdown = Breakdown(Marks.find(table, arguments.slice, arguments.id_column), arguments.examples)
+        breakdown = Breakdown(Marks.find(table, arguments.slice or (), arguments.id_column), arguments.examples)
         (service,), scorer = open_rounds(
             [arguments.round], table, columns, fields_of(arguments), label_map_of(arguments)
         )

@@ -20,6 +20,7 @@ from typing import Any, Literal, TypeAlias
 
 from .. import schema
 from ..errors import ConfigError, RoundserveError
+from ..files import in_words, writing
 from ..terminal import printable, say
 from .contract import Contract
 from .project import Project
@@ -88,7 +89,7 @@ def recorded(event: Event, write: Callable[[Line], object]) -> Iterator[None]:
     try:
         write(as_line(event))
     except (OSError, RoundserveError) as error:
-        raise ConfigError(f"the history cannot be written, so nothing has changed: {error}") from None
+        raise ConfigError(f"the history cannot be written, so nothing has changed: {in_words(error)}") from None
     outcome: Outcome = "unfinished"
     try:
         yield
@@ -106,12 +107,12 @@ def recorded(event: Event, write: Callable[[Line], object]) -> Iterator[None]:
 def append(path: Path, line: Line, mode: int = 0o666) -> None:
     """In one write, so that the lines of two commands never mix."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "a+b", buffering=0, opener=partial(os.open, mode=mode)) as file:
+    with writing(path), open(path, "a+b", buffering=0, opener=partial(os.open, mode=mode)) as file:
         size = file.tell()
         is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
         content = b"\n" * is_torn + json.dumps(line).encode() + b"\n"
-        if file.write(content) != len(content):
-            raise OSError(f"the disk under {path} is full")
+        while content:  # after a short write, the next one raises the cause
+            content = content[file.write(content) :]
         os.fsync(file.fileno())
 
 

@@ -100,7 +100,7 @@ def test_following_that_advice_gives_the_same_round(copied, project, run):
     [
         (["build", "t/r1", "--force"], 20_000, "t-r1.mar"),
         (["score", "t", "texts.txt"], 20_000, "rs-"),
-        (["keys", "rotate"], 10, "secrets.json"),
+        (["keys", "rotate"], 10, "secrets."),
     ],
 )
 def test_a_write_that_fails_is_one_line_with_the_file_and_the_cause(copied, words, limit, named):

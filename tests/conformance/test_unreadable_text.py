@@ -19,7 +19,7 @@ def at(field, start, length=1):
 @pytest.mark.parametrize(
     ("task", "body", "unknown"),
     [
-        ("sentiment/r2", {"text": "a good🤮 day 😍"}, [at("text", 2, 5), at("text", 12)]),
+        ("sentiment/r2", {"statement": "a good🤮 day 😍"}, [at("statement", 2, 5), at("statement", 12)]),
         ("hs", {"hypothesis": DISGUISED}, [at("hypothesis", SYMBOL)]),
         ("qa", {"question": "who 😡", "context": "tea " * 90 + "😍 tea"}, [at("question", 4), at("context", 360)]),
         ("embed", {"sentences": ["tea", DISGUISED], "prompt_name": "query"}, [at("sentences[1]", SYMBOL)]),
@@ -45,9 +45,9 @@ def test_each_linked_text_has_its_own(host):
 
 
 def test_a_disguise_scores_as_the_clean_text_does_in_transformers(host, references):
-    assert host.ask("hs", {"text": DISGUISED})["prob"] == pytest.approx(references["hs/r1"].prob(CLEAN), abs=1e-5)
+    assert host.ask("hs", {"hypothesis": DISGUISED})["prob"] == pytest.approx(references["hs/r1"].prob(CLEAN), abs=1e-5)
     as_it_is = references["sentiment/r2"].prob(DISGUISED)
-    assert host.ask("sentiment/r2", {"text": DISGUISED})["prob"] == pytest.approx(as_it_is, abs=1e-5)
+    assert host.ask("sentiment/r2", {"hypothesis": DISGUISED})["prob"] == pytest.approx(as_it_is, abs=1e-5)
 
 
 def test_offsets_and_the_signature_are_of_the_text_as_sent(host):

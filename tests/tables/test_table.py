@@ -126,7 +126,7 @@ def test_flags_settle_what_the_file_does_not(read):
     with pytest.raises(DataError, match=r"no column 'premise'.*pass --context-column NAME$"):
         read(content, mode="nli", encoding="cp1252", text="avis")
     _, columns = read(content, mode="nli", encoding="cp1252", text="avis", context="thèse", label="")
-    assert columns == Columns("Avis", "Thèse", None)
+    assert columns == Columns("Avis", "Thèse", None, wants_label=False)
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,12 @@ class MethodNotAllowed(RequestError):
     status = 405
 
 
+class Conflict(RequestError):
+    """The request does not fit how things stand now."""
+
+    status = 409
+
+
 class TooLarge(RequestError):
     """The request is past a limit."""
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..errors import Forbidden, InvalidField, NotFound
+from ..errors import Conflict, Forbidden, InvalidField, NotFound
 from . import labels
-from .errors import Conflict
 from .queries import awaiting, column, is_twin, matching, past
 from .reading import BATCH, EVERYTHING, Reader
 from .records import ATTEMPTS, VERDICTS, Example, Filter, Label, Verdict, person

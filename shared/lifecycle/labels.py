@@ -9,7 +9,7 @@ from ..archive.record import MAIN_PART, Record
 from ..build.freshness import Built
 from ..errors import ArchiveError, BuildError, ConfigError
 from ..pipelines import mode_named
-from ..pipelines.sequence_classification.labels import Labels, renamed
+from ..pipelines.sequence_classification.labels import Labels, are_unnamed, renamed
 from ..pipelines.tags import kinds_of
 from ..project.project import RoundFolder
 from ..terminal import say
@@ -73,7 +73,7 @@ def _built_labels(round: RoundFolder | None, values: Mapping[str, Any]) -> list[
 
 
 def _labels_that_fit(old: list[str] | None, own: list[str]) -> list[str] | None:
-    unnamed = own == [f"LABEL_{index}" for index in range(len(own))]
+    unnamed = are_unnamed(own)
     try:
         Labels.match(old, own)
     except BuildError:

@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import ConfigError
 from ..pipelines import mode_named
 from ..pipelines.sequence_classification.calibration import KEY
-from ..pipelines.sequence_classification.labels import harmless_by_name, renamed
+from ..pipelines.sequence_classification.labels import are_unnamed, harmless_by_name, renamed
 from ..schema import keys_of
 from ..terminal import printable
 
@@ -14,7 +14,7 @@ from ..terminal import printable
 def with_names(values: dict[str, Any], wanted: Mapping[str, str], own: list[str]) -> dict[str, Any]:
     """The settings after ``--rename``. A label is given by the round's name for it, or by the checkpoint's in `own`."""
     now = renamed(own, values.get("rename") or {})
-    if now == [f"LABEL_{index}" for index in range(len(own))] and len(values.get("labels") or ()) == len(own):
+    if are_unnamed(now) and len(values.get("labels") or ()) == len(own):
         now = list(values["labels"])  # they took their names from their places
     by_own_name = {name.casefold(): name for name in own} | dict(zip(map(str.casefold, now), own, strict=True))
     rename = dict(zip(own, now, strict=True))

@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InvalidField
+from ..errors import Conflict, InvalidField
 from ..examples import labels
-from ..examples.errors import Conflict
 from ..examples.records import STATUSES, VERDICTS, Example, Filter
 from .attempts import shown_label
 from .calls import Call

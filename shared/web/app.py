@@ -19,10 +19,6 @@ class Unauthorized(RequestError):
     status = 401
 
 
-class Conflict(RequestError):
-    status = 409
-
-
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
 
 

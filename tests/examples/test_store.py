@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shared.errors import Forbidden, InvalidField, NotFound
+from shared.errors import Conflict, Forbidden, InvalidField, NotFound
 from shared.examples import open_store
-from shared.examples.errors import Conflict
 from shared.examples.records import NO_ANSWER, Filter, Rule
 from tests.examples.made import attempt, question, traffic, validated
 

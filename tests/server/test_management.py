@@ -7,10 +7,10 @@ from unittest.mock import AsyncMock
 import pytest
 
 from shared.archive.record import Record
+from shared.errors import Conflict
 from shared.project.store import Store
 from shared.server.asgi.catalog import Catalog
 from shared.server.asgi.management import Management
-from shared.web.app import Conflict
 
 
 def test_a_round_cannot_be_loaded_again_until_it_has_stopped(tmp_path, monkeypatch):

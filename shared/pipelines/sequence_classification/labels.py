@@ -74,3 +74,8 @@ def renamed(own: list[str], rename: Mapping[str, str]) -> list[str]:
     if len({name.casefold() for name in names}) < len(names) or not all(name.strip() for name in names):
         raise BuildError(f"'rename' would give the labels {names}; each needs a name of its own")
     return names
+
+
+def are_unnamed(labels: list[str]) -> bool:
+    """As transformers leaves them."""
+    return labels == [f"LABEL_{index}" for index in range(len(labels))]

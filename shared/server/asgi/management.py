@@ -17,6 +17,7 @@ from ...errors import (
     ArchiveError,
     BadRequest,
     ConfigError,
+    Conflict,
     Forbidden,
     InternalError,
     MissingExtra,
@@ -32,7 +33,7 @@ from ...project.store import Home, Store, make_current
 from ...project.tokens import Gate
 from ...project.trials import LONGEST_RETENTION, RETENTION, Trial, end_trial, save_trial
 from ...service.recording import probe_body
-from ...web.app import Conflict, check_token, new_app, refuse
+from ...web.app import check_token, new_app, refuse
 from ...web.bodies import read_body
 from ..launch import check_answer
 from ..overrides import build_id

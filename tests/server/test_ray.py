@@ -3,7 +3,9 @@
 import pytest
 
 from shared.errors import ConfigError, ServerError
+from shared.server.asgi.watchdog import Watchdog
 from shared.server.ray.cluster import Scale, check_address
+from shared.server.ray.progress import Progress
 from tests.support.servers import free_ports
 
 from .namespaces import run_isolated
@@ -57,6 +59,23 @@ def test_replicas_follow_the_variables_and_else_the_rounds_workers(scale):
 def test_a_bad_variable_is_named(scale, variables):
     with pytest.raises(ConfigError, match=next(iter(variables))):
         scale(**variables)
+
+
+def test_a_replica_is_stuck_when_a_batch_or_a_request_never_ends():
+    watchdog = Watchdog(progress := Progress(), 4)
+
+    def causes(seconds):
+        return [cause for _ in range(seconds) if (cause := watchdog.tick())]
+
+    assert not causes(200)  # idle
+    for _ in range(100):  # busy, with no pause between batches
+        with progress.request(), progress.batch():
+            assert not causes(3)
+    with progress.request():
+        assert not causes(120)
+        assert causes(1) == ["it has spent 120 s on one request"]
+    with progress.batch():
+        assert causes(5) == ["it has not answered for 4 s, which is default_response_timeout"]
 
 
 def test_a_wrong_address_fails_at_once():

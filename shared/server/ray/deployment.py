@@ -57,6 +57,7 @@ class _Cluster:
     """Set for a private cluster, whose replicas share this machine."""
     control: Executor
     """One thread for Ray's blocking calls, which keeps a delete behind its deploy."""
+    response_timeout: int
     names: set[str] = field(default_factory=set)
     """Of every application that this server has had. Two builds of a round run side by side for a while."""
 
@@ -77,7 +78,8 @@ class RayServe(Frontend):
             raise ConfigError(f"NUM_GPUS is {self._scale.gpus:g}, more than Ray finds on this machine; lower it")
         prefix = f"roundserve-{socket.gethostname()}-{listeners(self._launch.properties)[0][1]}"
         control = stack.enter_context(ThreadPoolExecutor(1, "ray"))
-        self._cluster = _Cluster(prefix, self._scale, None if self._ray_address else scratch, control)
+        timeout = self._launch.number("default_response_timeout")
+        self._cluster = _Cluster(prefix, self._scale, None if self._ray_address else scratch, control, timeout)
 
     def _open(self, archive: Path, *, is_shadow: bool = False) -> ServedRound:
         overrides = self._launch.overrides
@@ -201,6 +203,7 @@ class _Deployment(ServedRound):
             self.changes,
             private=bool(scratch),
             is_shadow=self.is_shadow,
+            response_timeout=self._cluster.response_timeout,
         )
         deployment = serve.deployment(
             Replica,

@@ -16,9 +16,11 @@ from ...archive.unpacking import scratch_directory
 from ...errors import ServerError
 from ...keys import KINDS, Key, key_files
 from ...local.service import open_service
+from ..asgi.watchdog import Watchdog
 from ..asgi.worker import BATCH_SIZE, Sample, Samples, cause_of, portable
 from ..overrides import Changes, apply
 from ..traffic.priority import give_way, shadow_variables
+from .progress import Progress
 
 NODE_HEADER = "Roundserve-Node"
 _KEY_VARIABLES = tuple(kind.variable for kind in KINDS)
@@ -37,6 +39,7 @@ class ReplicaConfig:
     private: bool
     """The cluster is this one machine, and nothing outside it may connect."""
     is_shadow: bool
+    response_timeout: int
 
 
 class Replica:
@@ -53,7 +56,9 @@ class Replica:
         tempfile.tempdir = self._scratch.name  # so that `__del__` also clears what the archive unpacks
         os.environ.update(dict.fromkeys(key_files(), str(Path(self._scratch.name, "no-keys.json"))))  # nor its files
         _sign_with(ray.get(config.key))
-        self._samples = Samples()
+        self._samples, self._progress = Samples(), Progress()
+        self._watchdog = Watchdog(self._progress, config.response_timeout)
+        self._stuck: asyncio.Task[str] | None = None
         self._node = ray.get_runtime_context().get_node_id()[:8]
         archive = Path(self._scratch.name, config.file_name)
         try:
@@ -72,13 +77,20 @@ class Replica:
         """Ray calls this, then kills the process, so no exit hook runs."""
         self._scratch.cleanup()
 
+    async def check_health(self) -> None:
+        """Ray calls this, and replaces a replica in which it keeps raising."""
+        self._stuck = self._stuck or asyncio.create_task(self._watchdog.until_stuck())
+        if self._stuck.done():
+            raise ServerError(f"the replica is stuck: {self._stuck.result()}")
+
     async def __call__(self, request: Request, key: Key | None) -> tuple[Response, list[Sample]]:
         """The key comes with each request, so that a rotation reaches every node at once."""
         _sign_with(key)
         submitted = asyncio.ensure_future(self._submit(request))
         try:
-            waiting = await asyncio.shield(submitted)
-            response = portable(await asyncio.wrap_future(waiting.future))
+            with self._progress.request():
+                waiting = await asyncio.shield(submitted)
+                response = portable(await asyncio.wrap_future(waiting.future))
         except asyncio.CancelledError:
             submitted.add_done_callback(lambda done: done.result().cancel())
             raise
@@ -88,7 +100,8 @@ class Replica:
     # With no wait, a batch is whatever arrived during the one before.
     @serve.batch(max_batch_size=BATCH_SIZE, batch_wait_timeout_s=0)
     async def _submit(self, requests: list[Request]) -> list[Pending]:
-        return list(await asyncio.to_thread(self._service.submit, requests))
+        with self._progress.batch():
+            return list(await asyncio.to_thread(self._service.submit, requests))
 
 
 def _listen_on_loopback() -> None:

@@ -292,6 +292,12 @@ def unpacked(label: Any) -> Any:
     return label
 
 
+def words_in(cell: Any, may_be_list: bool) -> list[str]:
+    """The items of a cell that holds a list of words. A plain text counts as one."""
+    words = unpacked(cell) if may_be_list else cell
+    return list(map(as_text, words)) if isinstance(words, list) else [as_text(cell)]
+
+
 def number_in(label: Any) -> float | None:
     try:
         number = float(label)

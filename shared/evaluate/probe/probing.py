@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ...archive.protocol import RoundService
 from ...errors import DataError
 from ...pipelines.metrics import counted
-from ...pipelines.scorer import Prediction, Scorer, as_text, unpacked
+from ...pipelines.scorer import Prediction, Scorer, words_in
 from ...tables.rows import Row
 from ...tables.table import Table
 from ..compare.floors import ROUNDING
@@ -81,11 +81,8 @@ class Probing:
         return found
 
     def _text_of(self, row: Row) -> str:
-        cell = row.cells[self.column]
-        is_words = self._scorer.columns.lists and self.column == self._scorer.columns.text
-        return (
-            " ".join(map(as_text, words)) if is_words and isinstance(words := unpacked(cell), list) else as_text(cell)
-        )
+        columns = self._scorer.columns
+        return " ".join(words_in(row.cells[self.column], columns.lists and self.column == columns.text))
 
     def _try(self, effect: Effect, answered: list[tuple[Row, str, Prediction]]) -> None:
         tried = [

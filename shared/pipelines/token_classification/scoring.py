@@ -11,7 +11,7 @@ import numpy as np
 
 from ..activations import Doubles
 from ..metrics import LabelCounts, Metrics, by_label, counted, macro_f1, precision_recall_f1
-from ..scorer import LabelledFile, Prediction, Scorer, Verdict, as_text, bad_label, folded, one_of, unpacked
+from ..scorer import LabelledFile, Prediction, Scorer, Verdict, as_text, bad_label, folded, one_of, unpacked, words_in
 from ..tags import OUTSIDE, runs_of
 
 Span: TypeAlias = tuple[int, int, str]
@@ -52,9 +52,7 @@ class Spans(Scorer):
         return {"text": " ".join(self._words(texts[0]))}
 
     def _words(self, cell: Any) -> list[str]:
-        """A text counts as one."""
-        words = unpacked(cell) if self.columns.lists else cell
-        return list(map(as_text, words)) if isinstance(words, list) else [as_text(cell)]
+        return words_in(cell, self.columns.lists)
 
     def read(self, reply: Any) -> Prediction:
         entities = [each | {"score": round(each["score"], 6)} for each in reply["entities"]]

@@ -1,12 +1,7 @@
 """What goes wrong or is changed under load, other than a death: a frozen worker, a promotion, a key and a token."""
 
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
-from threading import Event
 
 import psutil
 import pytest
@@ -18,36 +13,13 @@ from tests.support.checkpoints import Reference
 from tests.support.servers import Server, roundserve
 
 from .rig import workers
-from .traffic import BUSY
-
-
-@contextmanager
-def _loaded(server, call_of, clients):
-    """Yields a count of each (kind, outcome), which is whole once the block has ended."""
-    stop, outcomes = Event(), Counter()
-
-    def client(first):
-        own = Counter()
-        for number in count(first, clients):
-            if stop.wait(0.02):
-                break
-            call = call_of(number)
-            own[call.kind, call.outcome(server)] += 1
-        return own
-
-    with ThreadPoolExecutor(clients) as pool:
-        running = [pool.submit(client, first) for first in range(clients)]
-        try:
-            yield outcomes
-        finally:
-            stop.set()
-    outcomes.update(sum((each.result() for each in running), Counter()))
+from .traffic import BUSY, kept_busy
 
 
 def frozen_worker(server, traffic, backend, clients):
     """No request waits for ever, the other rounds go on, and the worker is replaced."""
     (victim,), doubted = workers(server, "sentiment"), None
-    with _loaded(server, traffic.mixed, clients) as outcomes:
+    with kept_busy(server, traffic.mixed, clients) as outcomes:
         victim.suspend()
         frozen = time.monotonic()
         if backend != "torchserve":
@@ -83,7 +55,7 @@ def changes_under_load(server, traffic, project, backend, clients):
     def current():
         return server.ask("/predictions/sentiment", {"text": text})
 
-    with _loaded(server, call_of, clients) as outcomes:
+    with kept_busy(server, call_of, clients) as outcomes:
         run("promote", "sentiment/r2")
         assert current()["round_id"] == 2
         old_key = current()["key_id"]

@@ -7,14 +7,12 @@ import select
 import socket
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from threading import Event
 from urllib.parse import urlsplit
 
 from shared.config import Limits
 
 from .rig import MARKER, megabytes, processes, workers
-from .traffic import BUSY, run_all
+from .traffic import BUSY, kept_busy, run_all
 
 LONG_INSIGHT = {"text": f"{MARKER} the soup was cold " * 120, "steps": 1000}
 
@@ -45,36 +43,26 @@ def mixed_load(server, traffic, requests, clients, most_growth=math.inf):
 
 def killed_workers(server, traffic, kills, clients):
     """No request hangs, none gets a wrong answer, the other round goes on, and service returns by itself."""
-    stop, recoveries, bystanders = Event(), [], workers(server, "embed")
+    recoveries, bystanders = [], workers(server, "embed")
 
-    def client(first):
-        outcomes = Counter()
-        for number in range(first, 2_000_000, clients):
-            if stop.wait(0.02):
-                break
-            # Some clients always have a slow reply open when the worker dies.
-            call = traffic.insight(number, 200) if first < 2 else traffic.mixed(number)
-            outcomes[outcome := call.outcome(server)] += 1
-            assert outcome == "answered" or call.kind not in ("embed", "other"), f"the other round gave {outcome}"
-        return outcomes
+    def call_of(number):
+        """Two clients always have a slow reply open when the worker dies."""
+        return traffic.insight(number, 200) if number % clients < 2 else traffic.mixed(number)
 
-    with ThreadPoolExecutor(clients) as pool:
-        running = [pool.submit(client, first) for first in range(clients)]
-        try:
-            for _ in range(kills):
-                time.sleep(1)
-                (victim,) = workers(server, "sentiment")
-                victim.kill()
-                killed = time.monotonic()
-                while traffic.signed(0).outcome(server) != "answered":
-                    assert time.monotonic() - killed < 120, "service did not return"
-                    time.sleep(0.1)
-                recoveries.append(time.monotonic() - killed)
-                assert workers(server, "sentiment") not in ([], [victim])
-        finally:
-            stop.set()
-    outcomes = sum((each.result() for each in running), Counter())
+    with kept_busy(server, call_of, clients) as by_kind:
+        for _ in range(kills):
+            time.sleep(1)
+            (victim,) = workers(server, "sentiment")
+            victim.kill()
+            killed = time.monotonic()
+            while traffic.signed(0).outcome(server) != "answered":
+                assert time.monotonic() - killed < 120, "service did not return"
+                time.sleep(0.1)
+            recoveries.append(time.monotonic() - killed)
+            assert workers(server, "sentiment") not in ([], [victim])
+    assert {outcome for kind, outcome in by_kind if kind in ("embed", "other")} <= {"answered"}, by_kind
     assert workers(server, "embed") == bystanders != []
+    outcomes = Counter(outcome for _, outcome in by_kind.elements())
     failures = ", ".join(f"{count} {outcome}" for outcome, count in sorted(outcomes.items()) if outcome != "answered")
     return (
         f"{kills} kills: {outcomes['answered']:,} right answers; failures: {failures or 'none'}; "

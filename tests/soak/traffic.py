@@ -5,7 +5,10 @@ import json
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
+from threading import Event
 
 import pytest
 import torch
@@ -120,3 +123,26 @@ def run_all(server, calls, clients):
     """How often each (kind, outcome) came."""
     with ThreadPoolExecutor(clients) as pool:
         return Counter(pool.map(lambda call: (call.kind, call.outcome(server)), calls))
+
+
+@contextmanager
+def kept_busy(server, call_of, clients):
+    """Yields a count of each (kind, outcome), which is whole once the block has ended."""
+    stop, outcomes = Event(), Counter()
+
+    def client(first):
+        own = Counter()
+        for number in count(first, clients):
+            if stop.wait(0.02):
+                break
+            call = call_of(number)
+            own[call.kind, call.outcome(server)] += 1
+        return own
+
+    with ThreadPoolExecutor(clients) as pool:
+        running = [pool.submit(client, first) for first in range(clients)]
+        try:
+            yield outcomes
+        finally:
+            stop.set()
+    outcomes.update(sum((each.result() for each in running), Counter()))

@@ -12,7 +12,7 @@ from . import machine, names, turns
 from .contenders import infinity, libraries, roundserve, torchserve
 from .contenders.base import Contender, Requests, Served
 from .data import Data, chunks, deal
-from .errors import BenchmarkError
+from .errors import NO_BF16, BenchmarkError
 from .processes import CACHE, build_once, digest, say
 from .results import Findings
 from .stats import Turn, throughput
@@ -131,7 +131,7 @@ class Arena:
 
     def _launch(self, workload: Workload, name: str) -> Contender:
         if names.arithmetic(name) == "bf16" and machine.kind() != "vnni-bf16":
-            raise BenchmarkError("this CPU has no bf16")
+            raise BenchmarkError(NO_BF16)
         say(f"starting {name}")
         if name in names.OURS:
             return roundserve.start(name, workload, keep=self.keep_archives)

@@ -38,7 +38,7 @@ def describe() -> str:
     processor = f"{len(cpus())} CPUs of {_facts().get('model name', platform.machine())}"
     settings = [f"{name}={os.environ[name]}" for name in _THREAD_SETTINGS if name in os.environ]
     libraries = [f"{name} {version(name).partition('+')[0]}" for name in _LIBRARIES]
-    return ", ".join([processor, *settings, f"Python {platform.python_version()}", *libraries])
+    return ", ".join([processor, *settings, "Python {}.{}".format(*platform.python_version_tuple()), *libraries])
 
 
 def _facts() -> dict[str, str]:

@@ -1,12 +1,13 @@
 """Writes the tables of docs/benchmarks.md, and its chart, from the files in measured/."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from . import chart, report
-from .errors import BenchmarkError
+from .errors import NO_BF16, BenchmarkError
 from .machine import KINDS
 from .processes import CHECKOUT
-from .results import Results, load_all
+from .results import Findings, Results, load_all
 
 PAGE = CHECKOUT / "docs" / "benchmarks.md"
 CHART = CHECKOUT / "docs" / "images" / "benchmarks.svg"
@@ -19,8 +20,16 @@ def with_tables(page: str, measured: Mapping[str, Results]) -> str:
     _, end, after = rest.partition(_END)
     if not end:
         raise BenchmarkError(f"{PAGE.name} has lost a line: it needs {_START} and then {_END}")
-    sections = [f"## {KINDS[kind]}\n\n{report.suites(results, '###')}" for kind, results in measured.items()]
+    sections = [
+        f"## {KINDS[kind]}\n\n{report.suites({name: _for_page(each) for name, each in results.items()}, '###')}"
+        for kind, results in measured.items()
+    ]
     return "\n\n".join([before + _START, *sections, _END + after])
+
+
+def _for_page(findings: Findings) -> Findings:
+    """The section's heading already says what the CPU lacks."""
+    return replace(findings, skipped={name: why for name, why in findings.skipped.items() if why != NO_BF16})
 
 
 def write() -> None:

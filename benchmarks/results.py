@@ -64,7 +64,7 @@ class Insight:
     method: Annotated[str, Column("Method")]
     texts: Count
     mean_ms: Annotated[Figure, Column("Mean, ms", "{:,.0f}")] = None
-    times_captum: Annotated[Figure, Column("Speed to Captum's", "{:.1f}×")] = None
+    times_captum: Annotated[Figure, Column("Times as fast as Captum", "{:.1f}×")] = None
     mean_steps: Annotated[Figure, Column("Mean steps", "{:.0f}")] = None
     lowest_cosine: Annotated[Figure, Column("Lowest cosine to 200 steps", "{:.4f}")] = None
     comprehensiveness: Annotated[Figure, Column("Comprehensiveness", "{:.3f}")] = None
@@ -75,11 +75,11 @@ class Mixed:
     contender: Name
     beside: Annotated[str, Column("Beside")]
     idle_p50_ms: Annotated[Figure, Column("Idle p50, ms", "{:,.4g}")] = None
-    p50_ratio: Annotated[Figure, Column("p50 to idle p50", "{:.1f}×")] = None
-    p99_ratio: Annotated[Figure, Column("p99 to idle p50", "{:.1f}×")] = None
+    p50_ratio: Annotated[Figure, Column("p50 ÷ idle p50", "{:.1f}×")] = None
+    p99_ratio: Annotated[Figure, Column("p99 ÷ idle p50", "{:.1f}×")] = None
     slowest_ms: Annotated[Figure, Column("Slowest, ms", "{:,.0f}")] = None
     slow_seconds: Annotated[Figure, Column("A slow request, s", "{:,.2f}")] = None
-    slow_ratio: Annotated[Figure, Column("Its time to idle", "{:.1f}×")] = None
+    slow_ratio: Annotated[Figure, Column("Its time ÷ its time alone", "{:.1f}×")] = None
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Answers:
     exact: Annotated[float, Column("Exact match", "{:.2%}")]
     f1: Annotated[float, Column("F1", "{:.2%}")]
     mean_ms: Annotated[Figure, Column("A question, ms", "{:.0f}")] = None
-    times_eager: Annotated[Figure, Column("Speed to eager's", "{:.2f}×")] = None
+    times_eager: Annotated[Figure, Column("Times as fast as eager", "{:.2f}×")] = None
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Search:
 class Duration:
     what: Annotated[str, Column("What")]
     seconds: Annotated[float, Column("Seconds", "{:.2f}")]
-    ratio: Annotated[Figure, Column("To the first", "{:.1f}×")] = None
+    ratio: Annotated[Figure, Column("Times as long", "{:.1f}×")] = None
 
 
 _TABLES = {

@@ -1,4 +1,4 @@
-"""An existing ONNX graph with its tokenizer, as a round's model. It has no PyTorch weights, and so no insights."""
+"""An existing ONNX graph with its tokenizer, as a round's model. It has no PyTorch weights, and so no gradients."""
 
 from collections.abc import Sequence
 from pathlib import Path

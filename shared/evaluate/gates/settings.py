@@ -115,7 +115,8 @@ def _check(gate: Gate, name: str) -> None:
         raise ConfigError(f"'{name}.rewrites': {error}") from None
     if not limits.keys() & {*_FLOORS, _CHANGED}:
         cause = "limits only falls, which leaves nothing to judge in a first round or a rollback"
-        raise ConfigError(f"{name} {cause if limits else 'sets no limit'}; give it one of {', '.join(_FLOORS)}")
+        choices = ", ".join([*_FLOORS, _CHANGED])
+        raise ConfigError(f"{name} {cause if limits else 'sets no limit'}; give it one of {choices}")
     for key, value in limits.items():
         if key in _OF_KINDS and not (gate.kind_column or gate.slices):
             raise ConfigError(f"'{name}.{key}' needs 'kind_column', the column that has each row's kind, or 'slices'")

@@ -1,6 +1,7 @@
 """Each round as a Ray Serve deployment. Ray batches, routes, scales and replaces the replicas."""
 
 import asyncio
+import logging
 import os
 import re
 import socket
@@ -46,6 +47,8 @@ _OPEN_REQUESTS_PER_REPLICA = 4
 """Above this on average, Ray adds replicas. On a CPU, a longer queue adds delay and little throughput."""
 
 T = TypeVar("T")
+
+logger = logging.getLogger("roundserve")
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,8 @@ class _Deployment(ServedRound):
                 raise
             except (RayTaskError, ConfigError) as error:
                 raise as_request_error(error) from None
-            except (RayError, RayServeException):
+            except (RayError, RayServeException) as error:
+                logger.warning("A replica of %s gave no answer: %s", self.record.name, type(error).__name__)
                 continue
             response, samples = answer
             self._metrics.record(samples, of_shadow=self.is_shadow)

@@ -61,6 +61,8 @@ def set_variables(address: str | None) -> None:
     if address is None:
         # Despite its name, this makes Ray use loopback on any system, and not search for an outside address.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        # At Ray's default of 15, any other busy program on this machine would starve the replicas.
+        os.environ.setdefault("RAY_worker_niceness", "0")
         # Whoever reaches a Ray port can run code, and that includes this machine's other users.
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
 

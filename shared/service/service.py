@@ -47,7 +47,7 @@ _QUICK_RECEIPT_INPUTS = 4
 _READ_AT_ONCE_BYTES = 2**13
 """A larger body takes longer to tokenize than a small request does to answer, so another thread reads it."""
 _MOST_READ_ASIDE = 4
-"""TorchServe sends each of these bodies again at every step, until it has been read."""
+"""Of bodies up to `_QUICK_BYTES`. TorchServe sends each again at every step, so one more is read at once."""
 PRELOAD = "ROUNDSERVE_PRELOAD_INSIGHTS"
 
 logger = logging.getLogger("roundserve")
@@ -106,6 +106,7 @@ class Service:
         self._insights = BackgroundQueue("insight", self.config.limits.queued_insights)
         self._bulk = BackgroundQueue("bulk", self.config.limits.queued_bulk)
         self._reading = BackgroundQueue("reading", _MOST_READ_ASIDE, gives_way=False)
+        self._reading_bulk = BackgroundQueue("bulk", self.config.limits.queued_bulk, gives_way=False)
         self._to_preload = pipeline_type.explains() and self.config.insights and os.environ.get(PRELOAD) != "0"
 
     def parse(self, body: Any, route: Route) -> Job:
@@ -192,10 +193,12 @@ class Service:
             self._defer(checked, pending)
             return None
 
+        # Reading a large body can take seconds. So it is never read at once, and no smaller one waits behind it.
+        is_large = len(request.body) > _QUICK_BYTES
         try:
-            self._reading.submit(pending, read)
-        except Overloaded:
-            return None
+            (self._reading_bulk if is_large else self._reading).submit(pending, read)
+        except Overloaded as error:
+            return Pending.ready(self._refuse(error, request.route)) if is_large else None
         return pending
 
     def _accept(self, request: Request) -> _Accepted | Response:

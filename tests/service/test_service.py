@@ -4,14 +4,14 @@ import json
 import os
 import sys
 from collections import Counter
-from threading import Event
+from threading import Event, get_ident
 
 import pytest
 
 from shared.errors import ConfigError
 from shared.models.cancellation import Cancelled
 from shared.models.priority import may_take_every_cpu
-from shared.service import Service
+from shared.service import Service, wire
 from tests.support.projects import add_round, as_request, ask, ask_all, open_round
 
 QUICK = as_request({"text": "good"})
@@ -103,6 +103,24 @@ def test_a_large_body_is_read_beside_small_requests_and_keeps_its_own_status(ser
     go_on.set()
     assert (too_large.future.result().status, too_large.accepted.is_set()) == (413, False)
     assert large.future.result().body == service.answer([LARGE])[0].body
+
+
+def test_however_many_large_bodies_wait_to_be_read_no_other_request_does(service, monkeypatch):
+    decode, go_on, submitter = wire.decode, Event(), get_ident()
+    large = as_request({"text": "hi", "x": [0.1] * 20_000})
+
+    def held(request, *limits, **options):
+        assert request is not large or (get_ident() != submitter and go_on.wait(60))
+        return decode(request, *limits, **options)
+
+    monkeypatch.setattr(wire, "decode", held)
+    *larges, long, quick = service.submit([large] * 6 + [as_request({"text": "tea " * 5000}), QUICK])
+    try:
+        assert [each.future.result(0).status for each in (*larges[2:], quick)] == [503] * 4 + [200]
+        assert long.future.result(60).status == 200
+    finally:
+        go_on.set()
+    assert [each.future.result(60).status for each in larges[:2]] == [200, 200]
 
 
 def test_a_burst_of_long_texts_is_never_refused(service):

@@ -31,7 +31,7 @@ def in_windows(tokenizer: Tokenizer, parts: Sequence[Pieces], source: int, overl
     if len(parts) == 1:
         return [tokenizer.assemble(window) for window in windows(parts[0], room, overlap)]
     other = parts[1 - source]
-    kept = other[: max(room // 2, room - len(parts[source]))]
+    kept = other.cut(max(room // 2, room - len(parts[source])), keep_end=tokenizer.keeps_end)
     pairs = [(kept, each) if source else (each, kept) for each in windows(parts[source], room - len(kept), overlap)]
     return [replace(tokenizer.assemble(*pair), truncated=len(kept) < len(other)) for pair in pairs]
 

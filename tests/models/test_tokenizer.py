@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from shared.models.tokenizer import Tokenizer
+from shared.models.windows import cut_first, in_windows
 from tests.support.checkpoints import FAMILIES, WORDS, make_tokenizer
 
 LIMIT = 24
@@ -68,3 +69,11 @@ def test_of_a_long_text_little_is_tokenized_and_the_tokens_are_the_same(pair_of,
     monkeypatch.setattr(ours, "split", lambda texts, *rest: sizes.extend(map(len, texts)) or split(texts, *rest))
     ours.encode_all([[prose], [".," * 50_000]], keep_end=side == "left")
     assert 0 < sum(sizes) < 3000
+
+
+def test_a_text_that_is_cut_beside_another_keeps_the_end_that_the_tokenizer_does(pair_of, monkeypatch):
+    ours, _ = pair_of("bert")
+    monkeypatch.setattr(ours, "keeps_end", True)
+    question, passage = ours.split(["good " * 30 + "soup", "tea " * 30])
+    for tokens in (*in_windows(ours, [question, passage], 1, 0), cut_first(ours, [question, passage], 0)):
+        assert question.ids[-1] in tokens.ids

@@ -246,6 +246,12 @@ class TestPerspective:
         scores = {"summaryScore": score, "spanScores": [{"begin": 0, "end": 6, "score": score}]}
         assert found == {"attributeScores": {"IDENTITY_HATE": scores}, "languages": ["en", "fr"], "clientToken": "c"}
 
+    @pytest.mark.parametrize("keeps_end", [False, True])
+    def test_the_span_is_the_part_that_was_read(self, call, monkeypatch, keeps_end):
+        monkeypatch.setattr(call.services["harms"].pipeline.model.tokenizer, "keeps_end", keeps_end)
+        (span,) = self.analyze(call, text="tea " * 99 + "tea")["attributeScores"]["TOXIC"]["spanScores"]
+        assert (span["begin"], span["end"]) == ((38 * 4, 399) if keeps_end else (0, 62 * 4 - 1))
+
     def test_attributes_are_left_out_only_on_request(self, call):
         asked = {"TOXIC": {}, "THREAT": {"scoreThreshold": 1}, "SPAM": {}}
         message = self.analyze(call, 400, requestedAttributes=asked)["error"]["message"]

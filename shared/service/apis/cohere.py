@@ -57,7 +57,7 @@ def _rerank(version: str, body: Any, pipeline: Rerank) -> Translated:
             each["document"] = document if isinstance(document, dict) else {"text": document}
         meta: dict[str, Any] = {"api_version": {"version": version}, "tokens": {"input_tokens": job.size}}
         if cut := [at for at, tokens in enumerate(job.inputs) if tokens.truncated]:
-            meta["warnings"] = [f"only the start of these documents was read: {cut}"]
+            meta["warnings"] = [f"only part of these documents was read: {cut}"]
         usage = {"total_tokens": job.size}
         return {"id": str(uuid.uuid4()), "model": model, "results": results, "meta": meta, "usage": usage}
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ... import fields
 from ...errors import InvalidField, RequestError
+from ...models.windows import extent
 from ...pipelines.base import Reply
 from ...pipelines.sequence_classification.pipeline import Classification
 from ...pipelines.shapes import Shape
@@ -74,11 +75,12 @@ def _analyze(body: Any, pipeline: Classification) -> Translated:
 
     def write(reply: Reply) -> Reply:
         found, tokens = {}, job.inputs[0]
-        read = {"start": 0, "end": max(end for _, end in tokens.offsets) if tokens.truncated else len(text)}
+        read = extent(tokens, 0, ["text"]) if tokens.truncated else {"start": 0, "end": len(text)}
         for name, (column, least) in asked.items():
             entry = reply[0][column]
             score = {"value": entry["score"], "type": "PROBABILITY"}
-            begin, end = (len(text[: entry.get("window", read)[side]].encode("utf-16-le")) // 2 for side in read)
+            window = entry.get("window", read)
+            begin, end = (len(text[: window[side]].encode("utf-16-le")) // 2 for side in ("start", "end"))
             if entry["score"] >= least:
                 found[name] = {"summaryScore": score, "spanScores": [{"begin": begin, "end": end, "score": score}]}
         return {"attributeScores": found, **rest, **echo}

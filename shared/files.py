@@ -1,5 +1,6 @@
 """Reading JSON files with clear errors, and writing files so that a crash loses nothing."""
 
+import errno
 import hashlib
 import json
 import os
@@ -78,13 +79,24 @@ def in_words(error: Exception) -> str:
     return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
 
 
+def json_fault(error: Exception) -> str:
+    """Why `json` refused, without its advice to call a Python function."""
+    return "a number has too many digits" if "set_int_max_str_digits" in str(error) else str(error)
+
+
+def failed_write(error: Exception) -> str | None:
+    """The system's words, if that is why a write failed. Each library wraps them in an error of its own."""
+    causes = map(os.strerror, (errno.EFBIG, errno.EDQUOT, errno.ENOSPC, errno.EROFS))
+    return next((cause for cause in causes if cause in str(error)), None)
+
+
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path | str) -> Iterator[None]:
     """An error of the system names `path`. By itself it names no file, or a draft that the user never sees."""
     try:
         yield
     except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+        raise OSError(error.errno, error.strerror or failed_write(error) or str(error), str(path)) from None
 
 
 def write_atomically(path: Path, text: str, *, private: bool = False) -> None:

@@ -1,7 +1,6 @@
 """One build, from a round's inputs to an archive. It runs in a process of its own, which takes its memory with it."""
 
 import atexit
-import errno
 import gc
 import os
 import pickle
@@ -16,7 +15,7 @@ from .. import dynabench, ed25519
 from ..archive.record import ARCHIVE_FORMAT, HandlerKind, Record, hash_files
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import BuildError, ConfigError, RoundserveError
-from ..files import read_json_object
+from ..files import failed_write, read_json_object
 from ..pipelines import mode_named
 from ..project.lock import Lock, Pin
 from ..project.project import RoundFolder
@@ -32,12 +31,6 @@ _NEARLY_FULL = 2**16
 
 def disk_is_full(folder: Path) -> bool:
     return folder.is_dir() and shutil.disk_usage(folder).free < _NEARLY_FULL
-
-
-def failed_write(error: Exception) -> str | None:
-    """The system's words, if that is why a write failed. Each library wraps them in an error of its own."""
-    causes = map(os.strerror, (errno.EFBIG, errno.EDQUOT, errno.ENOSPC, errno.EROFS))
-    return next((cause for cause in causes if cause in str(error)), None)
 
 
 def assemble(round: RoundFolder, pins: Mapping[str, Pin], archive: Path) -> None:

@@ -13,12 +13,12 @@ from filelock import FileLock
 from ..archive.record import Record
 from ..config import CONFIG_FILE, DEPLOYMENT_KEYS
 from ..errors import BuildError, ConfigError, MissingInput
-from ..files import link_or_copy, read_json_object
+from ..files import failed_write, link_or_copy, read_json_object
 from ..project.lock import LOCK_FILE, Lock, Pin
 from ..project.project import RoundFolder
 from ..terminal import say
 from . import repack
-from .assemble import assemble, disk_is_full, failed_write
+from .assemble import assemble, disk_is_full
 from .freshness import Built, has_older_code, locked_build, why_stale
 from .inputs import observe
 from .trial import handler_kind

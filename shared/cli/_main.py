@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .. import __version__
 from ..errors import ConfigError, RoundserveError
-from ..files import in_words
+from ..files import in_words, writing
 
 _DESCRIPTION = "Signed predictions, word attributions and embeddings from TorchServe model archives."
 _EXAMPLE = """\
@@ -30,15 +30,32 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal's encoding may lack a character
     try:
         arguments = parser_for(words[0] if words else "").parse_args(words)
-        return arguments.run(arguments) or 0
+        try:
+            return arguments.run(arguments) or 0
+        finally:
+            _flush()
     except BrokenPipeError:  # as in `roundserve ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
     except (RoundserveError, OSError) as error:
         print(f"roundserve: {in_words(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _flush() -> None:
+    """Left to Python's exit, a failure would be reported as an ignored exception, with no file."""
+    try:
+        with writing("standard output"):
+            print(end="", flush=True)
+    except OSError:
+        _discard_output()
+        raise
+
+
+def _discard_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def parser_for(chosen: str) -> argparse.ArgumentParser:

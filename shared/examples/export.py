@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,9 @@ from typing import Any
 
 import yaml
 
+from ..archive.unpacking import scratch_directory
 from ..errors import DataError
+from ..files import writing
 from ..tables.cells import inert
 from . import dataset
 from .records import Example, Filter, person
@@ -82,7 +83,8 @@ def export(store: ExampleStore, where: Filter, out: Path, options: Options) -> E
 
     out.mkdir(parents=True, exist_ok=True)
     with (
-        tempfile.TemporaryDirectory(dir=out, prefix=".export-") as name,
+        writing(out),
+        scratch_directory(out) as name,
         closing(Splitter(Path(name, "rows.db"), options.seed)) as splitter,
     ):
         splitter.add(candidates())

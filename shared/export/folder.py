@@ -14,6 +14,7 @@ from ..archive.record import Record, amend_record
 from ..archive.unpacking import unpack
 from ..build.rounds import build_selection
 from ..errors import ConfigError
+from ..files import writing
 from ..project.project import Project, RoundFolder
 from . import requirements
 from .requirements import spare_weights
@@ -106,7 +107,8 @@ def whole_or_empty(out: Path) -> Iterator[None]:
     """Half an export could be deployed by mistake, and would stand in the way of the next attempt."""
     out.mkdir(parents=True, exist_ok=True)
     try:
-        yield
+        with writing(out):
+            yield
     except BaseException:
         shutil.rmtree(out, ignore_errors=True)  # a mount point stays, emptied
         out.mkdir(exist_ok=True)

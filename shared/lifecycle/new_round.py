@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import schema
+from ..archive.unpacking import scratch_directory
 from ..build.assemble import check_signature
 from ..build.fitted import keeps_scores
 from ..build.inputs import round_code
 from ..build.trial import handler_kind
 from ..config import CONFIG_FILE, CONFIG_FORMAT, RoundConfig
 from ..errors import ConfigError
-from ..files import read_json_object, write_json
+from ..files import read_json_object, write_atomically, write_json, writing
 from ..models.engines import engines_with
 from ..models.families import token_limit
 from ..pipelines import MODES, mode_named
@@ -109,7 +109,8 @@ def new_round(project: Project, task: str, changes: Changes, base: str | None = 
         check_signature(config, handler_kind(last) if last and round_code(last).get("handler.py") else "standard")
     with drafted(round, values, last) as draft:
         if changes.documents:
-            shutil.copyfile(changes.documents, draft / _DOCUMENTS_FILE)
+            with writing(round.directory / _DOCUMENTS_FILE):
+                shutil.copyfile(changes.documents, draft / _DOCUMENTS_FILE)
     if changes.rename and round.has_gates:
         pairs = json.dumps(changes.rename, ensure_ascii=False)
         advice = f'Where a gate or its file has the old names, give it "label_map": {pairs}'
@@ -228,18 +229,19 @@ def _with_engine(old: dict[str, Any], changes: Changes) -> dict[str, Any]:
 def drafted(round: RoundFolder, values: dict[str, Any], last: RoundFolder | None) -> Iterator[Path]:
     """A folder with `values` and the files of `last`, which becomes the round's when the block ends well."""
     # A hidden folder is no task, so a failure leaves none behind.
-    with tempfile.TemporaryDirectory(dir=round.root / "tasks", prefix=".") as scratch:
+    with scratch_directory(round.root / "tasks") as scratch:
         draft = Path(scratch) / round.version
         draft.mkdir()
         if last:
-            shutil.copytree(
-                last.directory, draft, ignore=_not_copied, copy_function=shutil.copyfile, dirs_exist_ok=True
-            )
+            with writing(round.directory):
+                shutil.copytree(
+                    last.directory, draft, ignore=_not_copied, copy_function=shutil.copyfile, dirs_exist_ok=True
+                )
             for key, value in values.items():
                 if isinstance(value, str) and _is_checkpoint(last.directory / value) and not (draft / value).exists():
                     values[key] = portable_name(last.directory / value, round.root)
         if not (draft / "handler.py").exists():
-            (draft / "handler.py").write_text(_HANDLER)
+            write_atomically(draft / "handler.py", _HANDLER)
         write_json(draft / CONFIG_FILE, values)
         yield draft
         round.directory.parent.mkdir(exist_ok=True)

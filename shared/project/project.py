@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
+from ..archive.unpacking import scratch_directory
 from ..config import CONFIG_FILE, RoundConfig
 from ..errors import ConfigError
-from ..files import read_json_object, write_atomically
+from ..files import read_json_object, write_atomically, writing
 from ..schema import suggestion
 from .lock import LOCK_FILE
 
@@ -143,9 +144,11 @@ class Project:
             target = root / source.relative_to(starter)
             if not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, target)
-                if empty and source.name == "settings.py":
-                    target.write_text(re.sub(r"(?m)^DEFAULT_TASKS = .*", _NO_DEFAULTS, source.read_text()))
+                with writing(target), scratch_directory(target.parent) as scratch:  # half a file would be kept too
+                    draft = Path(shutil.copyfile(source, Path(scratch, target.name)))
+                    if empty and source.name == "settings.py":
+                        draft.write_text(re.sub(r"(?m)^DEFAULT_TASKS = .*", _NO_DEFAULTS, source.read_text()))
+                    draft.replace(target)
         if empty and not (root / "tasks").exists():
             (root / "tasks").mkdir()
             (root / "tasks" / ".gitkeep").touch()  # or a clone would not be a project

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..archive.unpacking import scratch_directory
 from ..errors import DataError
+from ..files import failed_write
 from ..pipelines.scorer import folded
 from .delimited import Delimited, Header
 from .formats import format_of
@@ -100,7 +101,8 @@ def rereadable(name: str) -> Iterator[Path]:
             ):
                 shutil.copyfileobj(source, target)
         except OSError as error:
-            raise DataError(f"cannot read {name}: {error.strerror}") from None
+            failed = f"copy {name} to {copy}" if failed_write(error) else f"read {name}"
+            raise DataError(f"cannot {failed}: {error.strerror}") from None
         yield copy
 
 

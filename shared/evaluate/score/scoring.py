@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...archive.protocol import RoundService
-from ...files import sha256_of
+from ...files import sha256_of, writing
 from ...pipelines.scorer import Scorer
 from ...tables.rows import Row
 from ...tables.table import Table
@@ -37,8 +37,9 @@ class Scoring:
         tally, layout = Tally(), self._layout(marked=False)
         for header, rows, results in self._scored(tally, layout):
             text = header + layout.lines(rows, results)
-            sys.stdout.buffer.write(encoded(printable(text) if sys.stdout.isatty() else text))
-            sys.stdout.buffer.flush()
+            with writing("standard output"):
+                sys.stdout.buffer.write(encoded(printable(text) if sys.stdout.isatty() else text))
+                sys.stdout.buffer.flush()
         return self._concluded(tally)
 
     def to_file(self, path: Path, *, overwrite: bool) -> Findings:

@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..ed25519 import from_jwks
 from ..errors import ConfigError, VerificationError
-from ..files import RepeatedKey, read_json_object, without_repeats
+from ..files import RepeatedKey, json_fault, read_json_object, without_repeats
 from ..keys import Keyring
 from ..verification import verify, verify_dynabench
 
@@ -188,7 +188,7 @@ def _parse(content: bytes, what: str) -> Any:
     try:
         return _loads(content)
     except (ValueError, RecursionError) as error:
-        raise VerificationError(f"{what} is not JSON: {error}") from None
+        raise VerificationError(f"{what} is not JSON: {json_fault(error)}") from None
 
 
 def _loads(content: str | bytes) -> Any:

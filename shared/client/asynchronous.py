@@ -1,7 +1,6 @@
 """The client for asyncio."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +17,7 @@ from .calls import (
     Method,
     Result,
     all_answered,
+    as_json,
     of_one_item,
     to_explain,
     with_receipt,
@@ -69,7 +69,7 @@ class AsyncClient(Caller):
     async def unverified(self, body: Any) -> Any:
         connections = self._connections()
         async with connections.places:  # held through the pauses, or others would press on a busy server instead
-            content, attempts = json.dumps(body).encode(), self._attempts()
+            content, attempts = as_json(body), self._attempts()
             while True:
                 try:
                     return attempts.read(await connections.post(self.token, content))

@@ -1,6 +1,5 @@
 """The client for plain functions and threads."""
 
-import json
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +19,7 @@ from .calls import (
     Method,
     Result,
     all_answered,
+    as_json,
     of_one_item,
     to_explain,
     with_receipt,
@@ -75,7 +75,7 @@ class Client(Caller):
 
     def unverified(self, body: Any) -> Any:
         """The parsed reply, where no proof is needed."""
-        content, attempts = json.dumps(body).encode(), self._attempts()
+        content, attempts = as_json(body), self._attempts()
         while True:
             try:
                 return attempts.read(self._connections.send("POST", self.token, content))

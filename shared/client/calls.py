@@ -1,13 +1,16 @@
 """What each method sends, checks and gives. `Client` and `AsyncClient` differ only in how they wait."""
 
+import json
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, fields as fields_of
 from typing import Any, Generic, TypeAlias, TypeVar
 from urllib.parse import quote
 
 from ..ed25519 import from_jwks
 from ..errors import ConfigError
+from ..files import json_fault
 from ..verification import check_options, verify
 from .connections import base_url
 from .replies import PartlyRefused, Refused
@@ -56,6 +59,22 @@ def with_receipt(body: object) -> dict[str, Any]:
     if not isinstance(body, Mapping):
         raise ConfigError(f"`verified` takes a dict of the request's fields, not {type(body).__name__}")
     return _with_nonce({**body, "receipt": True})
+
+
+def as_json(body: object) -> bytes:
+    try:
+        return json.dumps(body).encode()
+    except (TypeError, ValueError) as error:
+        named = body.items() if isinstance(body, dict) else ()
+        field = next((f"`{name}`" for name, value in named if not _is_json(value)), "the request")
+        advice = "use strings, numbers, lists and dicts"
+        raise ConfigError(f"{field} cannot be sent as JSON ({json_fault(error)}); {advice}") from None
+
+
+def _is_json(value: object) -> bool:
+    with suppress(TypeError, ValueError):
+        return bool(json.dumps(value))
+    return False
 
 
 def _prediction(reply: Fields, proof: dict[str, Any]) -> Prediction:

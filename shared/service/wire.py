@@ -11,14 +11,15 @@ from ..archive.protocol import CONTENT_TYPE, Request, Response
 from ..config import Limits
 from ..errors import BadRequest, InvalidField, RequestError, TooLarge
 from ..fields import quoted
-from ..files import RepeatedKey, without_repeats
+from ..files import RepeatedKey, json_fault, without_repeats
 
 _FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
 _GZIP = b"\x1f\x8b"
-_MISREAD = re.compile(r';\s*charset="?((?:utf-?(?:7|16|32)|ucs|iso-2022)[\w-]*)', re.IGNORECASE)
-"""Text in these passes for UTF-8. Latin-1 seldom does, and many clients declare it unasked for UTF-8."""
-_TOO_LONG = "set_int_max_str_digits"
-"""In the error with which Python refuses to read an integer."""
+_CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+_READ_AS_UTF8 = re.compile(r"utf[_-]?8.*|(us-)?ascii|iso[_-]?8859[_-]1|latin[_-]?1|(windows-|cp)1252")
+"""Many clients declare these unasked for UTF-8, and text that really is in one of them seldom passes for it."""
+_NOT_ASCII_INSIDE = re.compile(r"utf[_-]?(7|16|32)|ucs|unicode|2022|hz")
+"""Their bytes can all look like ASCII, and mean other characters."""
 _ADD_HEADER = f"add the header 'Content-Type: {CONTENT_TYPE}'"
 
 
@@ -34,7 +35,11 @@ def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
     try:
         text = request.body.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise BadRequest(f"the body is not UTF-8 (byte {error.start}); encode it as UTF-8") from None
+        _check_charset(request)
+        advice = "encode it as UTF-8, and send it without Content-Encoding"  # brotli has no mark to know it by
+        raise BadRequest(f"the body is not UTF-8 (byte {error.start}); {advice}") from None
+    if not text.isascii() or "\0" in text:
+        _check_charset(request)
     declared = media_type == CONTENT_TYPE or media_type.endswith("+json")
     if declared or text.lstrip().startswith("{"):
         try:
@@ -45,20 +50,27 @@ def decode(request: Request, limits: Limits, *, takes_plain_text: bool) -> Any:
             raise _too_deep(limits) from None
         except ValueError as error:
             if declared or not takes_plain_text:
-                cause = "a number has too many digits; send it as a string" if _TOO_LONG in str(error) else error
-                raise BadRequest(f"the body is not valid JSON: {cause}") from None
+                advice = "; send it as a string" * (json_fault(error) != str(error))
+                raise BadRequest(f"the body is not valid JSON: {json_fault(error)}{advice}") from None
         else:
             _check(value, [], limits)
             return value
     if not takes_plain_text:
         raise BadRequest(f"this task reads several fields, so send a JSON object and {_ADD_HEADER}")
-    _check_charset(request.content_type)
+    if _NOT_ASCII_INSIDE.search(_charset_of(request)):
+        _check_charset(request)
     return text
 
 
-def _check_charset(content_type: str) -> None:
-    if found := _MISREAD.search(content_type):
-        raise BadRequest(f"the body's charset is {quoted(found[1].lower())}; encode it as UTF-8, and declare that")
+def _charset_of(request: Request) -> str:
+    found = _CHARSET.search(request.content_type)
+    return found[1].lower() if found else "utf-8"
+
+
+def _check_charset(request: Request) -> None:
+    """For a body that reads otherwise in another charset. Even a word in GBK or Big5 may be valid UTF-8."""
+    if not _READ_AS_UTF8.fullmatch(charset := _charset_of(request)):
+        raise BadRequest(f"the body's charset is {quoted(charset)}; encode it as UTF-8, and declare that") from None
 
 
 def encode(reply: Any) -> bytes:

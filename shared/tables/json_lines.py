@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import DataError
+from ..files import json_fault
 from .rows import FENCE, Reader, Row
 from .text_file import TextFile
 
@@ -34,7 +35,9 @@ def _read(lines: Iterator[str], name: str) -> Iterator[Row]:
         try:
             yield _row(at, json.loads(line.lstrip("\ufeff"), strict=False))  # files joined with cat keep a mark each
         except (ValueError, RecursionError) as error:
-            cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            cause = (
+                f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else json_fault(error)
+            )
             problem = FENCE if line.lstrip().startswith("```") else f"not JSON ({cause}); write one whole object a line"
             yield Row(at, {"unreadable": line.strip()}, problem)
 
@@ -43,7 +46,8 @@ def _array_rows(text: str, name: str) -> list[Row]:
     try:
         return [_row(at, value) for at, value in enumerate(json.loads(text), 1)]
     except (ValueError, RecursionError) as error:
-        raise DataError(f"{name} starts as a JSON array but is not one ({error}); write one object a line") from None
+        cause = json_fault(error)
+        raise DataError(f"{name} starts as a JSON array but is not one ({cause}); write one object a line") from None
 
 
 def _row(line: int, value: Any) -> Row:

@@ -1,5 +1,6 @@
 """Routes, bodies, errors and limits."""
 
+import gzip
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -62,6 +63,10 @@ def test_a_body_that_is_no_json_object_is_the_text(raw_host, task):
         ("sentiment", b'{"hypothesis": NaN}', JSON, "JSON"),
         ("sentiment", b'{"hypothesis": "caf\xe9"}', JSON, "UTF-8"),
         ("sentiment", b"caf\xe9", "text/plain", "UTF-8"),
+        ("sentiment", "tea".encode("utf-16-le"), "text/plain; charset=UTF-16LE", "utf-16le"),
+        ("qa", encode(EXAMPLES["qa"]).decode().encode("utf-16-le"), f"{JSON}; charset=UTF-16LE", "utf-16le"),
+        pytest.param("embed", gzip.compress(b"{}"), JSON, "gzipped", id="gzip"),
+        pytest.param("sentiment", b'{"text": "a", "x": %s}' % (b"1" * 5000), JSON, "send it as a string", id="digits"),
         ("sentiment", encode(SENTIMENT), "application/x-www-form-urlencoded", "Content-Type: application/json"),
         ("nli", b"No cup is blue.", "text/plain", "JSON object"),
         ("qa", b"Where is the key?", "text/plain", "JSON object"),
@@ -140,6 +145,24 @@ def test_the_limit_on_tokens_counts_what_the_model_reads(host, task):
 def test_the_limit_on_tokens_counts_the_whole_of_a_text_that_is_read_in_windows(host):
     assert_limit(host, "qa", "tokens", lambda count: {"question": "a", "context": "a " * (count - 1)})
     assert_limit(host, "entities", "tokens", lambda count: {"text": "a " * count})
+
+
+@pytest.mark.parametrize(
+    ("task", "body_of"),
+    [
+        ("sentiment", lambda texts: {"inputs": texts}),
+        ("nli", lambda texts: {"inputs": [{"text": each, "text_pair": "a"} for each in texts]}),
+        ("embed", lambda texts: {"sentences": texts}),
+        ("sparse", lambda texts: {"inputs": texts}),
+        ("rerank", lambda texts: {"query": "a", "documents": texts}),
+        ("topics", lambda texts: {"inputs": texts, "parameters": {"candidate_labels": ["soup", "film"]}}),
+        ("qa", lambda texts: {"question": " ".join(texts), "context": "a " * 60}),
+    ],
+)
+def test_a_header_counts_the_texts_that_were_cut(routed_host, task, body_of):
+    asked = (encode(body_of(texts)) for texts in (["tea"], ["tea", "a " * 70]))
+    whole, cut = (routed_host.headers_for(f"/predictions/{task}", body, {}) for body in asked)
+    assert (whole.get("X-Truncated"), cut.get("X-Truncated")) == (None, "1")
 
 
 def test_a_request_id_comes_back(routed_host):

@@ -157,6 +157,10 @@ def test_a_callers_mistake_is_named(server, connect):
         connect().tag_many("ab")
     with pytest.raises(ConfigError, match="index 1 is float"):
         connect().predict_many(["a", float("nan")])
+    with pytest.raises(ConfigError, match=r"`documents` cannot be sent as JSON \(.* set "):
+        connect().rerank("a", {"b"})
+    with pytest.raises(ConfigError, match=r"`uid` cannot be sent as JSON \(a number has too many digits\)"):
+        connect().predict("a", uid=10**5000)
     with pytest.raises(ConfigError, match="`concurrency` must be a whole number from 1"):
         connect(concurrency=0)
     with pytest.raises(ConfigError, match="`round_id` must be one round's number"):

@@ -103,6 +103,8 @@ def test_unnamed_and_repeated_columns_keep_their_cells(read):
         ("a.csv", "text,text\na,b\n", "two columns named 'text'"),
         ("a.csv", "text,class,target\na,b,c\n", "--label-column"),
         ("a.jsonl", "{'text': 'python'}\n", "Line 1: not JSON"),
+        pytest.param("a.jsonl", f'{{"id": {"9" * 5000}}}\n', r"\(a number has too many digits\)", id="digits"),
+        pytest.param("a.json", f"[{'9' * 5000}]", r"\(a number has too many digits\)", id="digits in an array"),
         ("a.json", '```json\n[\n{\n"text": "tea"\n}\n]\n```\n', "Line 1: this is a code fence"),
     ],
 )

@@ -37,7 +37,7 @@ class SavedModel:
             check_saved_json(directory)
             source = portable_name(directory, round.root, as_typed=path)
         if any((directory / name).is_file() for name in _SETFIT_FILES):
-            say("This is a SetFit model. Its classification head is not served: the round gives its embeddings.")
+            say("This is a SetFit model. Its classification head is not served: a round can give only its embeddings.")
         if adapter := Adapter.find(Source(directory, source)):
             base = adapter.find_base(lambda name, revision: fetch(name, round, revision))
             return cls(source, directory, adapter.describe(base))

@@ -1,5 +1,6 @@
 """Ill-typed checkpoints, damaged archives and writes that fail: each is one line that says what to do."""
 
+import errno
 import json
 import os
 import resource
@@ -7,12 +8,16 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from shared.archive.unpacking import unpack
 from shared.build.rounds import build
+from shared.build.sources.checkpoint import Checkpoint
+from shared.build.sources.fetch import fetch
 from shared.errors import ArchiveError
+from shared.models.spec import Head
 from tests.support.projects import add_round, ask, open_round
 from tests.support.servers import environment
 
@@ -37,6 +42,7 @@ def copied(built, project):
         ("config.json", "id2label", ["bad", "good"]),
         ("config.json", "id2label", {"bad": 0}),
         ("config.json", "num_labels", "2"),
+        ("config.json", "num_labels", 10**7 + 1),
         ("config.json", "max_position_embeddings", "512"),
         ("config.json", "auto_map", ["AutoModel"]),
         ("tokenizer_config.json", "model_max_length", "long"),
@@ -55,6 +61,22 @@ def test_an_ill_typed_value_is_named_with_its_file(project, run, checkpoint, fil
     assert f"{key!r} in {path} must be" in run(project, "new-round", "t", "--model", "model", status=1)
     add_round(project, "t/r1", path.parent if "/" not in file else path.parent.parent)
     assert f"{key!r} in {path} must be" in run(project, "build", "t/r1", status=1)
+
+
+def changed(source, project, file, **values):
+    path = shutil.copytree(source, project.root / "model") / file
+    path.write_text(json.dumps(json.loads(path.read_text()) | values))
+    return add_round(project, "t/r1", path.parent)
+
+
+def test_a_value_that_fails_only_when_the_model_runs_is_one_line(project, run, checkpoint):
+    changed(checkpoint("roberta"), project, "config.json", pad_token_id=None)
+    assert "check its config.json" in run(project, "build", "t/r1", status=1).splitlines()[-1]
+
+
+def test_a_tokenizer_may_state_no_limit(project, checkpoint):
+    round = changed(checkpoint("bert"), project, "tokenizer_config.json", model_max_length=float("inf"))
+    assert Checkpoint(fetch("model", round, None), Head.SEQUENCE, None).default_length() == 512
 
 
 @pytest.mark.parametrize("names", [(False, True), (0.0, 1.0), (0, 1)])
@@ -112,6 +134,32 @@ def test_a_write_that_fails_is_one_line_with_the_file_and_the_cause(copied, word
     last = done.stderr.splitlines()[-1]
     assert (done.returncode, named in last, last.endswith(": File too large")) == (1, True, True), done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("words", [["score", "t", "texts.txt"], ["list"]])
+def test_standard_output_is_named_when_it_cannot_be_written(copied, project, run, monkeypatch, words):
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        assert run(project, *words, status=1).endswith("roundserve: standard output: No space left on device\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        (["new-round", "t"], "tasks/t/r2"),
+        (["init", "fresh"], "fresh/settings.py"),
+        (["export", "t", "--for", "container", "--out", "image"], "image"),
+    ],
+)
+def test_a_copy_that_fails_is_named_and_leaves_no_half_of_it(copied, project, run, monkeypatch, words, named):
+    def copy_half(source, target, **_):
+        Path(target).write_text("half")
+        raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+
+    monkeypatch.setattr(shutil, "copyfile", copy_half)
+    assert run(project, *words, status=1).endswith(f"{named}: File too large\n")
+    assert not any(path.is_file() for path in (project.root / named, *(project.root / named).rglob("*")))
 
 
 @pytest.mark.skipif(os.geteuid() != 0 and os.environ.get("CI") != "true", reason="needs root, to mount read-only")

@@ -1,5 +1,6 @@
 """What a model of an archive is made from: a transformers checkpoint, or an existing ONNX graph."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -52,7 +53,7 @@ class LoadedModel(ABC):
         )
 
     def default_length(self) -> int:
-        positions, stated = token_limit(self.config), int(self.tokenizer.model_max_length)
+        positions, stated = token_limit(self.config), int(min(self.tokenizer.model_max_length, sys.maxsize))
         if family_of(self.config.get("model_type")).encoder and stated <= LONGEST_DEFAULT:
             return stated
         length = min(positions or _LENGTH_IF_UNSTATED, stated)

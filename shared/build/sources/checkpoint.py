@@ -40,7 +40,7 @@ class Checkpoint(LoadedModel):
         self.tokenizer = load_tokenizer(self.source if self.source.has(*VOCABULARY_FILES) else source, do_lower_case)
         self.model = _load_model(source, head, adapter)
         _check_fit(self.model, self.tokenizer, self.source, head)
-        self.has_embedding_layer = not head.gives_logits or _has_embedding_layer(self.model, self.tokenizer)
+        self.has_embedding_layer = not head.gives_logits or _has_embedding_layer(self.model, self.tokenizer, source)
         config = self.model.config
         self.labels = [str(config.id2label[index]) for index in sorted(config.id2label)]
         self.config = config.to_dict()
@@ -160,10 +160,13 @@ def _check_fit(model: Any, tokenizer: Any, source: Source, head: Head) -> None:
             ) from None
 
 
-def _has_embedding_layer(model: Any, tokenizer: Any) -> bool:
+def _has_embedding_layer(model: Any, tokenizer: Any, source: Source) -> bool:
     ids = torch.tensor([tokenizer("a good day")["input_ids"]])
     try:
         embed(model, ids, lambda: model(input_ids=ids, attention_mask=torch.ones_like(ids)))
     except InvalidField:
         return False
+    except Exception as error:  # transformers reads some settings only now
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+        raise BuildError(f"{source.name} does not run in transformers; check its config.json. {cause}") from None
     return True

@@ -27,12 +27,13 @@ _POOLINGS = ("cls_token", "max_tokens", "mean_tokens", "mean_sqrt_len_tokens", "
 _KINDS: dict[str, dict[str, _Kind]] = {
     "config.json": {
         **dict.fromkeys(("model_type", "problem_type", "activation_function"), _TEXT),
-        **dict.fromkeys(("max_position_embeddings", "n_positions", "num_labels", "pad_token_id", "vocab_size"), _WHOLE),
+        **dict.fromkeys(("max_position_embeddings", "n_positions", "pad_token_id", "vocab_size"), _WHOLE),
         **dict.fromkeys(("auto_map", "label2id", "sentence_transformers"), _OBJECT),
         **dict.fromkeys(("normalize", "include_prompt", "use_residual"), _FLAG),
         **{f"pooling_mode_{each}": _FLAG for each in _POOLINGS},
         "architectures": _Kind(list[str], "a list of class names"),
         "id2label": _LABELS,
+        "num_labels": _Kind(Annotated[int, Field(le=10**7)], "a whole number up to 10,000,000"),
     },
     "tokenizer_config.json": {
         "model_max_length": _Kind(Annotated[float, Field(ge=1)], "a number from 1 up"),
@@ -60,7 +61,7 @@ def check_saved_json(directory: Path) -> None:
 
 
 def _object_in(path: Path) -> dict[str, Any]:
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, RecursionError):
         if isinstance(values := json.loads(path.read_bytes()), dict):
             return values
     return {}

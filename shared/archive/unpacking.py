@@ -9,10 +9,11 @@ import time
 import weakref
 import zipfile
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from ..errors import ArchiveError
+from ..errors import ArchiveError, ServerError
 from ..files import ZIP_ERRORS, writing
 from .record import Record
 
@@ -45,6 +46,18 @@ def unpack(path: Path, directory: Path) -> Record:
     return record
 
 
+@contextmanager
+def blaming_damage(*archives: Path) -> Iterator[None]:
+    """Around a server that unpacks these itself. If it fails and one is damaged, the error says how to mend that."""
+    try:
+        yield
+    except ServerError:
+        for path in archives:
+            with suppress(OSError), scratch_directory() as scratch:
+                unpack(path, Path(scratch))
+        raise
+
+
 def scratch_directory(parent: Path | None = None) -> tempfile.TemporaryDirectory[str]:
     """A private folder to unpack into, hidden if it has a `parent`. Making one clears those that dead processes left.
 
@@ -52,14 +65,21 @@ def scratch_directory(parent: Path | None = None) -> tempfile.TemporaryDirectory
     cleared: earlier releases lock none, and on a network disk one host does not see another's lock on a folder.
     The name is short because TorchServe puts sockets there.
     """
-    prefix = f"{'.' * bool(parent)}rs-{zlib.crc32(socket.gethostname().encode()) % 2**16:04x}-"
-    for folder in (parent or Path(tempfile.gettempdir())).glob(f"{prefix}{'?' * 8}"):
-        with suppress(OSError):
-            _clear_if_dead(folder)
-    scratch = tempfile.TemporaryDirectory(prefix=prefix, dir=parent)
+    clear_dead_scratch(parent)
+    scratch = tempfile.TemporaryDirectory(prefix=_prefix(parent), dir=parent)
     with suppress(OSError):  # where folders cannot be locked, none is cleared either
         weakref.finalize(scratch, os.close, _locked(Path(scratch.name)))
     return scratch
+
+
+def clear_dead_scratch(parent: Path | None = None) -> None:
+    for folder in (parent or Path(tempfile.gettempdir())).glob(f"{_prefix(parent)}{'?' * 8}"):
+        with suppress(OSError):
+            _clear_if_dead(folder)
+
+
+def _prefix(parent: Path | None) -> str:
+    return f"{'.' * bool(parent)}rs-{zlib.crc32(socket.gethostname().encode()) % 2**16:04x}-"
 
 
 def _clear_if_dead(folder: Path) -> None:

@@ -1,14 +1,13 @@
 """Clearing the processes and folders of a `serve` that was killed.
 
-Each launch holds a lock on a ledger, which lists its folders, and all that it starts inherits the ledger's name in a
-variable. The kernel frees the lock however the launcher ends. A watchdog waits for that, and the next start looks too.
-The watchdog is this file, run as a script, so it imports nothing of the package.
+Each launch holds a lock on a ledger, and all that it starts inherits the ledger's name in a variable. The kernel frees
+the lock however the launcher ends. A watchdog, which is this module, waits for that, and the next start looks too.
+Its folders are scratch folders, whose locks are freed with it.
 """
 
 import fcntl
 import os
 import secrets
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -32,7 +31,7 @@ def watched(directory: Path) -> Iterator[None]:
         draft.replace(ledger)
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), _VARIABLE: ""}
         nowhere = subprocess.DEVNULL
-        command = [sys.executable, "-P", __file__, str(ledger)]
+        command = [sys.executable, "-P", "-m", __name__, str(ledger)]
         try:
             if os.getpid() != 1:  # a container ends with its first process
                 subprocess.call(command, env=environment, stdin=nowhere, stdout=nowhere, stderr=nowhere, cwd="/")
@@ -44,11 +43,7 @@ def watched(directory: Path) -> Iterator[None]:
 
 
 def deleted_if_killed(scratch: str) -> str:
-    """Have the watchdog delete a `scratch_directory` at once. By itself, one stays until the next is made."""
-    if ledger := os.environ.get(_VARIABLE):
-        with suppress(OSError), Path(ledger).open("r+") as file:
-            file.seek(0, os.SEEK_END)
-            print(scratch, file=file)
+    """Every `scratch_directory` is."""
     return scratch
 
 
@@ -73,9 +68,10 @@ def _clear(ledger: Path, flags: int = 0) -> bool:
             with suppress(psutil.Error):
                 process.kill()
         psutil.wait_procs(family, _GRACE_SECONDS)
-        for path in map(Path, file.read().splitlines()):
-            if path.name.startswith("rs-"):
-                shutil.rmtree(path, ignore_errors=True)
+        from ..archive.unpacking import clear_dead_scratch  # only now, so that a watchdog that waits is small
+
+        clear_dead_scratch()
+        clear_dead_scratch(ledger.parent)
         ledger.unlink(missing_ok=True)
         return True
     return False

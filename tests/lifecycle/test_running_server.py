@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -91,6 +92,19 @@ def test_a_round_that_fails_is_not_promoted(live, run, models, handler, cause):
     assert printed.count(cause) == 1 and "\\n" not in printed, printed
     assert files_of(project) == before
     assert current(server) == project.current("s").name == "s/r1"
+    assert "r9" not in server.address.loaded("s")
+
+
+def test_a_damaged_archive_is_refused_with_how_to_mend_it(live, run, models):
+    project, server = live
+    build(round := add_round(project, "s/r9", models[0], save_mode="pretrained"))
+    content = bytearray(round.archive.read_bytes())
+    with zipfile.ZipFile(round.archive) as archive:
+        content[archive.getinfo("model.safetensors").header_offset + 5000] ^= 1
+    round.archive.write_bytes(content)
+    printed = run(project, "promote", "s/r9", status=1)
+    round.archive.unlink()
+    assert "delete it and run `roundserve build s/r9`" in printed
     assert "r9" not in server.address.loaded("s")
 
 

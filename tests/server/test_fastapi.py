@@ -290,8 +290,12 @@ def test_sigterm_to_every_process_drains_and_leaves_nothing(site, tmp_path):
     assert TEXT not in log and server.address.token not in log
 
 
-def test_workers_end_when_the_front_is_killed(site):
-    with serving(site, "sentiment/r1", *FASTAPI) as server:
+def files_under(folder):
+    return [name for _, _, names in os.walk(folder) for name in names]
+
+
+def test_workers_and_their_archives_end_when_the_front_is_killed(site, tmp_path):
+    with serving(site, "sentiment/r1", *FASTAPI, TMPDIR=str(tmp_path)) as server:
         (worker,) = psutil.Process(server.process.pid).children()
         server.process.kill()
 
@@ -302,6 +306,8 @@ def test_workers_end_when_the_front_is_killed(site):
             return True
 
     assert eventually(ended)
+    folders = (tmp_path, site.state / f"server-{urlsplit(server.address.url).port}")
+    eventually(lambda: not any(name.endswith((".onnx", ".mar")) for each in folders for name in files_under(each)))
 
 
 def test_a_round_that_cannot_load_ends_the_start_with_its_cause(project, checkpoint):

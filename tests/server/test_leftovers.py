@@ -13,11 +13,14 @@ from tests.support.servers import environment
 from .calls import eventually, has_ended
 
 LAUNCHER = """
-import pathlib, subprocess, sys, tempfile
+import pathlib, subprocess, sys
+from shared.archive.unpacking import scratch_directory
 from shared.server import leftovers
 with leftovers.watched(directory := pathlib.Path(sys.argv[1])):
     child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    print(child.pid, leftovers.deleted_if_killed(tempfile.mkdtemp(prefix="rs-", dir=directory)), flush=True)
+    scratch = scratch_directory(directory)
+    pathlib.Path(scratch.name, "weights").touch()
+    print(child.pid, flush=True)
     input()
 """
 
@@ -26,10 +29,10 @@ def test_the_next_start_clears_what_a_dead_launcher_left_and_spares_a_live_one(t
     (directory := tmp_path / "state/server-1").mkdir(parents=True)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", LAUNCHER, directory], env=environment(), **pipes) as launcher:
-        child = psutil.Process(int(launcher.stdout.readline().split()[0]))
+        child = psutil.Process(int(launcher.stdout.readline()))
         assert not leftovers.clear_dead(directory.parent)
         assert not leftovers.clear_dead(shutil.copytree(directory.parent, tmp_path / "copy"))
-        assert not has_ended(child) and list(directory.glob("rs-*"))
+        assert not has_ended(child) and list(directory.glob(".rs-*"))
         (ledger,) = map(str, directory.glob("launch-*"))
         (watchdog,) = (each for each in psutil.process_iter(["cmdline"]) if ledger in (each.info["cmdline"] or ()))
         watchdog.kill()

@@ -20,7 +20,6 @@ from ...archive.protocol import Request, Response
 from ...archive.record import Record
 from ...archive.unpacking import scratch_directory
 from ...errors import Overloaded, ServerError
-from .. import leftovers
 from ..launch import Launch
 from . import worker
 from .catalog import START_SECONDS, ServedRound
@@ -37,10 +36,7 @@ class FastApi(Frontend):
     title = "FastAPI"
 
     def _prepare(self, stack: ExitStack) -> None:
-        self._held = self._launch.directory / "archives"
-        shutil.rmtree(self._held, ignore_errors=True)  # what a killed server left
-        self._held.mkdir()
-        stack.callback(shutil.rmtree, self._held)
+        self._held = Path(stack.enter_context(scratch_directory(self._launch.directory)))
 
     def _open(self, archive: Path, *, is_shadow: bool = False) -> ServedRound:
         return Pool(archive, self._capacity, self._metrics, self._held, self._launch, is_shadow=is_shadow)
@@ -173,7 +169,7 @@ class Pool(ServedRound):
     async def _process(self) -> AsyncIterator[_Link]:
         with ExitStack() as stack:
             # A killed worker cannot clear what it unpacked.
-            scratch = leftovers.deleted_if_killed(stack.enter_context(scratch_directory()))
+            scratch = stack.enter_context(scratch_directory())
             ours, theirs = map(stack.enter_context, socket.socketpair())
             arguments = [self.archive, len(self._keepers), theirs.fileno(), json.dumps(self.changes)]
             arguments += [worker.SHADOW] * self.is_shadow

@@ -17,14 +17,13 @@ from pathlib import Path
 
 import psutil
 
-from ...archive.unpacking import check_paths, scratch_directory
+from ...archive.unpacking import blaming_damage, check_paths, scratch_directory
 from ...errors import ServerError
 from ...keys import key_files
 from ...project.address import Address
 from ...project.properties import write_properties
 from ...project.store import StoredRound
 from ...terminal import working
-from .. import leftovers
 from ..launch import Launch, first_exception, probe_all
 from ..traffic.recorder import Recorder
 from .java import java_home
@@ -60,9 +59,12 @@ class TorchServe:
             with_worker_ports(self._launch.properties) as properties,
             ThreadPoolExecutor(1) as prober,
         ):
-            self._start(Path(leftovers.deleted_if_killed(scratch)), properties, rounds, recorder.variables)
+            self._start(Path(scratch), properties, rounds, recorder.variables)
             try:
-                with working(f"Starting TorchServe with {', '.join(each.name for each in rounds)}"):
+                with (
+                    working(f"Starting TorchServe with {', '.join(each.name for each in rounds)}"),
+                    blaming_damage(*(each.archive for each in rounds)),
+                ):
                     address = self._await_listening(Path(scratch))
                     probes = prober.submit(probe_all, address, rounds)
                     while not probes.done():

@@ -18,7 +18,7 @@ from urllib.parse import urlencode
 import psutil
 
 from ...archive.record import Record
-from ...archive.unpacking import unpack
+from ...archive.unpacking import blaming_damage, unpack
 from ...client import message_of
 from ...config import CONFIG_FILE, RoundConfig
 from ...errors import ServerError
@@ -91,7 +91,7 @@ def load(undo: ExitStack, server: Address, name: str, url: str, archive: Path | 
     if Path(url).is_absolute():
         undo.callback(shutil.rmtree, url, ignore_errors=True)
     undo.callback(server.manage, "DELETE", f"models/{name}")  # TorchServe may keep even a round that did not load
-    with _with_logged_cause(server):
+    with blaming_damage(*filter(None, [archive])), _with_logged_cause(server):
         _register(server, name.removesuffix(STAND_IN), url)
     probe(server, name, archive)
 

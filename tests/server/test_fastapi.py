@@ -245,7 +245,8 @@ def test_only_sound_files_of_the_store_are_registered(server, site):
     content = archive.read_bytes()
     middle = len(content) // 2
     (site.archives / "damaged.mar").write_bytes(content[:middle] + b"\1" * 200 + content[middle + 200 :])
-    assert "damaged" in manage(server, "POST", "models?url=damaged.mar", 500)["message"]
+    message = manage(server, "POST", "models?url=damaged.mar", 500)["message"]
+    assert f"{site.archives / 'damaged.mar'} is damaged" in message and "delete it and run" in message
     (site.archives / "damaged.mar").unlink()
     assert len(manage(server, "GET", "models/sentiment/all")) == 1
 

@@ -91,7 +91,7 @@ class Pool(ServedRound):
         self._folder = Path(tempfile.mkdtemp(dir=held))
         Record.load(archive)  # so that an error names the user's file
         super().__init__(Path(shutil.copy(archive, self._folder)), capacity, launch.overrides, is_shadow=is_shadow)
-        self._metrics, self._log = metrics, launch.log
+        self._original, self._metrics, self._log = archive, metrics, launch.log
         self._timeout = launch.number("default_response_timeout")
         self._links: dict[int, _Link] = {}
         self._keepers: list[asyncio.Task[None]] = []
@@ -126,7 +126,7 @@ class Pool(ServedRound):
             try:
                 async with self._process() as link:
                     if refusal := await asyncio.wait_for(link.receive(), START_SECONDS):
-                        raise ServerError(refusal)
+                        raise ServerError(refusal.replace(str(self.archive), str(self._original)))  # the one to mend
                     self._links[slot], pause = link, 0
                     with suppress(asyncio.InvalidStateError):
                         loaded.set_result(None)

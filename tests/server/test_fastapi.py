@@ -245,7 +245,8 @@ def test_only_sound_files_of_the_store_are_registered(server, site):
     content = archive.read_bytes()
     middle = len(content) // 2
     (site.archives / "damaged.mar").write_bytes(content[:middle] + b"\1" * 200 + content[middle + 200 :])
-    assert "damaged" in manage(server, "POST", "models?url=damaged.mar", 500)["message"]
+    message = manage(server, "POST", "models?url=damaged.mar", 500)["message"]
+    assert f"{site.archives / 'damaged.mar'} is damaged" in message and "delete it and run" in message
     (site.archives / "damaged.mar").unlink()
     assert len(manage(server, "GET", "models/sentiment/all")) == 1
 
@@ -290,8 +291,12 @@ def test_sigterm_to_every_process_drains_and_leaves_nothing(site, tmp_path):
     assert TEXT not in log and server.address.token not in log
 
 
-def test_workers_end_when_the_front_is_killed(site):
-    with serving(site, "sentiment/r1", *FASTAPI) as server:
+def files_under(folder):
+    return [name for _, _, names in os.walk(folder) for name in names]
+
+
+def test_workers_and_their_archives_end_when_the_front_is_killed(site, tmp_path):
+    with serving(site, "sentiment/r1", *FASTAPI, TMPDIR=str(tmp_path)) as server:
         (worker,) = psutil.Process(server.process.pid).children()
         server.process.kill()
 
@@ -302,6 +307,8 @@ def test_workers_end_when_the_front_is_killed(site):
             return True
 
     assert eventually(ended)
+    folders = (tmp_path, site.state / f"server-{urlsplit(server.address.url).port}")
+    eventually(lambda: not any(name.endswith((".onnx", ".mar")) for each in folders for name in files_under(each)))
 
 
 def test_a_round_that_cannot_load_ends_the_start_with_its_cause(project, checkpoint):

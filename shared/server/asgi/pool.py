@@ -20,7 +20,6 @@ from ...archive.protocol import Request, Response
 from ...archive.record import Record
 from ...archive.unpacking import scratch_directory
 from ...errors import Overloaded, ServerError
-from .. import leftovers
 from ..launch import Launch
 from . import worker
 from .catalog import START_SECONDS, ServedRound
@@ -37,10 +36,7 @@ class FastApi(Frontend):
     title = "FastAPI"
 
     def _prepare(self, stack: ExitStack) -> None:
-        self._held = self._launch.directory / "archives"
-        shutil.rmtree(self._held, ignore_errors=True)  # what a killed server left
-        self._held.mkdir()
-        stack.callback(shutil.rmtree, self._held)
+        self._held = Path(stack.enter_context(scratch_directory(self._launch.directory)))
 
     def _open(self, archive: Path, *, is_shadow: bool = False) -> ServedRound:
         return Pool(archive, self._capacity, self._metrics, self._held, self._launch, is_shadow=is_shadow)
@@ -95,7 +91,7 @@ class Pool(ServedRound):
         self._folder = Path(tempfile.mkdtemp(dir=held))
         Record.load(archive)  # so that an error names the user's file
         super().__init__(Path(shutil.copy(archive, self._folder)), capacity, launch.overrides, is_shadow=is_shadow)
-        self._metrics, self._log = metrics, launch.log
+        self._original, self._metrics, self._log = archive, metrics, launch.log
         self._timeout = launch.number("default_response_timeout")
         self._links: dict[int, _Link] = {}
         self._keepers: list[asyncio.Task[None]] = []
@@ -130,7 +126,7 @@ class Pool(ServedRound):
             try:
                 async with self._process() as link:
                     if refusal := await asyncio.wait_for(link.receive(), START_SECONDS):
-                        raise ServerError(refusal)
+                        raise ServerError(refusal.replace(str(self.archive), str(self._original)))  # the one to mend
                     self._links[slot], pause = link, 0
                     with suppress(asyncio.InvalidStateError):
                         loaded.set_result(None)
@@ -173,7 +169,7 @@ class Pool(ServedRound):
     async def _process(self) -> AsyncIterator[_Link]:
         with ExitStack() as stack:
             # A killed worker cannot clear what it unpacked.
-            scratch = leftovers.deleted_if_killed(stack.enter_context(scratch_directory()))
+            scratch = stack.enter_context(scratch_directory())
             ours, theirs = map(stack.enter_context, socket.socketpair())
             arguments = [self.archive, len(self._keepers), theirs.fileno(), json.dumps(self.changes)]
             arguments += [worker.SHADOW] * self.is_shadow

@@ -14,7 +14,7 @@ from fastapi import Request, Response
 
 from shared.server.asgi.watchdog import Watchdog
 from shared.server.traffic.shares import field_of
-from shared.web import bodies
+from shared.web import bodies, listening
 from shared.web.app import new_app
 
 from .calls import eventually
@@ -120,6 +120,44 @@ def test_an_upload_that_stalls_is_ended_and_frees_its_bytes(monkeypatch):
         assert (await post(bytes(740_000))).status_code == 200
 
     ask_app(scenario)
+
+
+def answer_to(sent):
+    """All that a real server writes to a connection, until it closes that."""
+
+    async def slow_ok(scope, receive, send):
+        await asyncio.sleep(0.2)
+        await Response("ok")(scope, receive, send)
+
+    async def exchange():
+        server, listener = listening.server_for(slow_ok), listening.listen("127.0.0.1", 0)
+        serving = asyncio.create_task(server.serve([listener]))
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        writer.write(sent)
+        try:
+            return await reader.read()
+        finally:
+            writer.close()
+            server.should_exit = True
+            await serving
+
+    return asyncio.run(exchange())
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.1\r\nHost: a"])
+def test_headers_that_never_end_are_given_up(sent, monkeypatch):
+    monkeypatch.setattr(listening, "_KEEP_ALIVE_SECONDS", 0.1)
+    assert answer_to(sent) == b""
+
+
+def test_the_deadline_for_headers_spares_a_slow_reply(monkeypatch):
+    monkeypatch.setattr(listening, "_KEEP_ALIVE_SECONDS", 0.1)
+    assert answer_to(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n").endswith(b"ok")
+
+
+def test_headers_past_the_limit_are_refused():
+    sent = b"GET / HTTP/1.1\r\nPadding: ".ljust(2**20 + 1, b"a")
+    assert answer_to(sent).endswith(b"the headers have more than 1,048,576 bytes")
 
 
 @pytest.mark.parametrize("padding", [0, 50_000])

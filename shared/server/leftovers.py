@@ -42,11 +42,6 @@ def watched(directory: Path) -> Iterator[None]:
             ledger.unlink(missing_ok=True)
 
 
-def deleted_if_killed(scratch: str) -> str:
-    """Every `scratch_directory` is."""
-    return scratch
-
-
 def clear_dead(state: Path) -> bool:
     """Whether some launch of this project or store had left anything."""
     ledgers = list(state.glob(f"*/{_PREFIX}*")) if os.access(state, os.R_OK) else []

@@ -79,7 +79,7 @@ def test_a_private_cluster_keeps_to_itself(site, checkpoint, secrets_file, tmp_p
 
         (site.archives / "damaged.mar").write_bytes(content[:middle] + b"\1" * 200 + content[middle + 200 :])
         message = manage(server, "POST", "models?url=damaged.mar", 500)["message"]
-        assert "is damaged" in message and "Traceback" not in message
+        assert f"{site.archives / 'damaged.mar'} is damaged" in message and "Traceback" not in message
         shadow = check_a_shadow(server, site, Reference(checkpoint(seed=1)).prob(TEXT))
         manage(server, "POST", "models?url=sentiment-r2.mar&initial_workers=1&synchronous=true")
         manage(server, "PUT", "trials/sentiment?version=r2&share=0.5")

@@ -29,7 +29,6 @@ from ...project.properties import listeners
 from ...service.service import PRELOAD, as_request_error
 from ...terminal import say
 from ...web.listening import DRAIN_SECONDS
-from .. import leftovers
 from ..asgi.catalog import ServedRound
 from ..asgi.frontend import Frontend
 from ..asgi.metrics import Metrics
@@ -75,7 +74,7 @@ class RayServe(Frontend):
             ray_cluster.check_address(address)
 
     def _prepare(self, stack: ExitStack) -> None:
-        scratch = Path(leftovers.deleted_if_killed(stack.enter_context(scratch_directory())))
+        scratch = Path(stack.enter_context(scratch_directory()))
         stack.enter_context(ray_cluster.connected(self._ray_address, scratch))
         if not self._ray_address and self._scale.gpus > ray.cluster_resources().get("GPU", 0):
             raise ConfigError(f"NUM_GPUS is {self._scale.gpus:g}, more than Ray finds on this machine; lower it")
@@ -199,7 +198,7 @@ class _Deployment(ServedRound):
             pieces = [ray.put(piece) for piece in iter(partial(file.read, _PIECE_BYTES), b"")]
         device = "cuda" if scale.gpus else "cpu"
         config = ReplicaConfig(
-            self.archive.name,
+            self.archive,
             pieces,
             ray.put(self._key()),
             device,

@@ -30,7 +30,8 @@ _KEY_VARIABLES = tuple(kind.variable for kind in KINDS)
 class ReplicaConfig:
     """What a replica starts from. Ray stores this with the deployment, so it only refers to the key."""
 
-    file_name: str
+    archive: Path
+    """Where the frontend has it. That is the file to name in an error."""
     pieces: list["ray.ObjectRef[bytes]"]
     key: "ray.ObjectRef[Key | None]"
     device: str
@@ -60,7 +61,7 @@ class Replica:
         self._watchdog = Watchdog(self._progress, config.response_timeout)
         self._stuck: asyncio.Task[str] | None = None
         self._node = ray.get_runtime_context().get_node_id()[:8]
-        archive = Path(self._scratch.name, config.file_name)
+        archive = Path(self._scratch.name, config.archive.name)
         try:
             with archive.open("wb") as file:
                 file.writelines(ray.get(piece) for piece in config.pieces)
@@ -68,7 +69,7 @@ class Replica:
             self._service = open_service(archive, amend=amend, device=config.device, sink=self._samples.add)
         except Exception as error:
             self._scratch.cleanup()
-            raise ServerError(cause_of(error)) from error
+            raise ServerError(cause_of(error).replace(str(archive), str(config.archive))) from error
         archive.unlink()
         if config.is_shadow:
             give_way()

@@ -13,7 +13,7 @@ from .comparison import BROKEN, FIXED, Changes, Difference, Example, Group
 from .floors import Reading
 from .intervals import wilson
 from .limits import Limits, Ruling, Slice
-from .speed import CONFIDENCE, Speeds
+from .speed import CONFIDENCE, SAME_SPEED, Speeds
 
 _EXAMPLES_IN_TERMINAL = 3
 
@@ -91,7 +91,7 @@ class Findings:
         speeds = self.speeds
         interval = "{:.0%} interval {:.2f} to {:.2f}".format(CONFIDENCE, *speeds.interval)
         if not speeds.differ:
-            return f"No difference in speed shows beyond the noise ({interval} times as fast)."
+            return f"Their speeds do not clearly differ by over {SAME_SPEED - 1:.0%} ({interval} times as fast)."
         return (
             f"{self.candidate.name} scores {speeds.ratio:.2f} times as many rows a second as {self.baseline.name} "
             f"({interval})."

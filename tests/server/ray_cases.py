@@ -17,6 +17,7 @@ from shared.build.rounds import build, build_selection
 from shared.examples import open_store
 from shared.examples.records import Filter
 from shared.keys import Key, read_keys, write_keys
+from tests.soak.rig import workers
 from tests.support.checkpoints import SENTENCES, Reference
 from tests.support.projects import SECRET, add_round
 from tests.support.servers import serving
@@ -67,6 +68,7 @@ def test_a_private_cluster_keeps_to_itself(site, checkpoint, secrets_file, tmp_p
     with serving(site, *RAY, "--record", ROUNDSERVE_SECRETS_FILE=str(keys), TMPDIR=str(scratch)) as server:
         family = psutil.Process(server.process.pid).children(recursive=True)
         hosts = {each.laddr.ip for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN}
+        assert [each.nice() for each in workers(server)] == [os.nice(0)]
 
         write_keys(keys, [*read_keys(keys), rotated := Key.generate()])
         assert server.ask("/predictions/sentiment", BODY)["key_id"] == rotated.id

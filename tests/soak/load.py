@@ -33,7 +33,7 @@ def mixed_load(server, traffic, requests, clients, most_growth=math.inf):
     assert {kind for kind, _ in outcomes} >= {"signed", "bulk", "embed", "insight", "bad"}, outcomes
     assert len(pids) == len(re.search("Ready: (.*) on ", server.banner)[1].split(", "))
     assert {each.pid for each in workers(server)} == pids
-    assert sizes[-1][1] <= (1 + most_growth) * sizes[0][1], sizes
+    assert sizes[-1][1] <= (1 + most_growth) * min(whole for _, whole in sizes), sizes
     return (
         f"{sum(outcomes.values()):,} right answers ({outcomes['bad', 'answered']:,} to bad requests) and {refused} "
         f"insights refused as busy, in {seconds:.0f} s; after each quarter the workers held "

@@ -87,7 +87,7 @@ class Record:
             if "interface" not in values:
                 values["interface"] = format1.interface_of(values, json.loads(read_member(path, CONFIG_FILE)))
             return schema.read(cls, values)
-        except (AttributeError, KeyError, TypeError, ValueError, ConfigError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError, ConfigError) as error:
             raise ArchiveError(f"{path} cannot be read as a roundserve archive: {error}") from None
 
     def save(self, directory: Path) -> None:

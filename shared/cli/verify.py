@@ -208,7 +208,7 @@ def _round(name: str) -> tuple[str, int | None]:
 
 def _field(setting: str) -> tuple[str, Any]:
     name, equals, value = setting.partition("=")
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         if equals:
             return (name[:-1], json.loads(value)) if name.endswith(":") else (name, value)
     raise ArgumentTypeError(f"write NAME=TEXT or NAME:=JSON, not {setting!r}")

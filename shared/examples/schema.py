@@ -21,7 +21,7 @@ class ExactJson(sa.TypeDecorator[Any]):
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
         try:
             return None if value is None else json.loads(value)
-        except ValueError:  # edited by hand: an audit must reach the row to report it
+        except (ValueError, RecursionError):  # edited by hand: an audit must reach the row to report it
             return value
 
 

@@ -101,5 +101,5 @@ def _modules(folder: Path) -> list[tuple[str, Path]]:
     try:
         listed = [(each["type"], folder / each["path"]) for each in json.loads((folder / "modules.json").read_bytes())]
         return [(name.rpartition(".")[2] if name.startswith(_PACKAGE) else name, path) for name, path in listed]
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise BuildError('its modules.json must be a JSON list of objects, each with "type" and "path"') from None

@@ -134,7 +134,7 @@ def read_events(path: Path) -> list[Event]:
     for number, text in enumerate(path.read_bytes().splitlines() if os.path.exists(path) else (), 1):  # noqa: PTH110
         try:
             found = read_line(json.loads(text)) if text.strip() else None
-        except (ValueError, ConfigError) as error:
+        except (ValueError, RecursionError, ConfigError) as error:
             if "upgrade roundserve" in str(error):
                 raise ConfigError(f"{path}, line {number}: {error}") from None
             say(printable(f"Skipping line {number} of {path}, which is cut short or is no event"))

@@ -28,7 +28,7 @@ class Parquet(Reader):
         self._columns = distinct_names([each.strip() for each in stored.names], known, name)
         self.schema = pa.schema(map(pa.Field.with_name, stored, self._columns), stored.metadata)
         self._features: dict[str, Any] = {}
-        with suppress(KeyError, TypeError, ValueError):  # another writer's file
+        with suppress(KeyError, TypeError, ValueError, RecursionError):  # another writer's file
             self._features = dict(json.loads(stored.metadata[b"huggingface"])["info"]["features"])
         self._named: dict[str, Any] = {}
 

@@ -131,6 +131,12 @@ def test_a_change_that_cannot_be_recorded_is_not_made(site, run):
     assert site.current("s").name == "s/r1"
 
 
+def test_a_line_nested_too_deeply_to_read_is_skipped(tmp_path, capsys):
+    (path := tmp_path / "history.jsonl").write_text("[" * 5000)
+    assert history.read_events(path) == []
+    assert "Skipping line 1" in capsys.readouterr().err
+
+
 def test_a_killed_promotion_shows_as_unfinished_and_can_be_undone(site, run, monkeypatch):
     def then_killed(*words, make_current=promotion.make_current):
         make_current(*words)

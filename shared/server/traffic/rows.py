@@ -52,7 +52,7 @@ def _decoded(body: bytes, content_type: str) -> Any:
     """As the round read it, so that its receipt verifies: plain text is a string."""
     text, media_type = body.decode("utf-8-sig"), content_type.partition(";")[0].strip().lower()
     if media_type == CONTENT_TYPE or media_type.endswith("+json") or text.lstrip().startswith("{"):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return json.loads(text)
     return text
 

@@ -29,7 +29,7 @@ from ..errors import ConfigError, InternalError, InvalidField, NotFound, Overloa
 from ..fields import flag, quoted
 from ..models.cancellation import Cancelled
 from ..models.cpus import threads_per_worker
-from ..models.priority import note_quick_work
+from ..models.priority import note_quick_work, take_short_turns_until
 from ..models.spec import Hardware
 from ..pipelines import mode_named
 from ..pipelines.base import Job, Reply, Round
@@ -199,6 +199,8 @@ class Service:
             (self._reading_bulk if is_large else self._reading).submit(pending, read)
         except Overloaded as error:
             return Pending.ready(self._refuse(error, request.route)) if is_large else None
+        if is_large:
+            take_short_turns_until(pending.future)
         return pending
 
     def _accept(self, request: Request) -> _Accepted | Response:

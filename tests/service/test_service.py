@@ -118,6 +118,7 @@ def test_however_many_large_bodies_wait_to_be_read_no_other_request_does(service
     try:
         assert [each.future.result(0).status for each in (*larges[2:], quick)] == [503] * 4 + [200]
         assert long.future.result(60).status == 200
+        assert sys.getswitchinterval() < 0.0005
     finally:
         go_on.set()
     assert [each.future.result(60).status for each in larges[:2]] == [200, 200]
